@@ -1,0 +1,36 @@
+"""Starts the stand-in model API and reads its reports."""
+
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+
+from support.processes import free_port, serving
+
+
+class StandIn:
+    def __init__(self, url, http):
+        self.url, self._http = url, http
+        self.env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "stand-in-key"}
+
+    def plan(self, name, steps):
+        self._http.put(f"/_plans/{name}", json=steps).raise_for_status()
+
+    def stats(self):
+        return self._http.get("/_stats").json()
+
+    def requests(self, tag):
+        return self._http.get(f"/_requests/{tag}").json()
+
+    def reset(self):
+        self._http.post("/_reset").raise_for_status()
+
+
+@contextmanager
+def stand_in(*flags):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [sys.executable, Path(__file__).with_name("standin.py"), "--port", port, *flags]
+    with serving(command, port), httpx2.Client(base_url=url, timeout=60) as http:
+        yield StandIn(url, http)

@@ -1,0 +1,1 @@
+"""Every way into Wakeloop. Private: import `wakeloop` instead."""

@@ -1,0 +1,1 @@
+"""Wakeloop: an event-driven background worker for AI agents."""

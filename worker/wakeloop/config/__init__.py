@@ -1,0 +1,1 @@
+"""wakeloop.toml, read into typed settings."""

@@ -1,0 +1,76 @@
+"""The kinds of value that settings are made of."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from wakeloop.errors import suggest
+from wakeloop.redaction import keep_secret
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AMOUNT = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)\s*"
+_CENTURY = 100 * 366 * 86400
+
+
+class Section(BaseModel):
+    """A table of settings, which answers an unknown key with the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict) and (unknown := table.keys() - cls.model_fields.keys()):
+            key = min(map(str, unknown))
+            raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return table
+
+
+def to_seconds(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if not re.fullmatch(f"(?:{_AMOUNT})+", text):
+        raise ValueError(f'{value!r} is not a duration. Write it like "30s", "10m" or "1h30m".')
+    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError(f"{name!r} is not a name. Use up to 64 letters, digits, '_' and '-'.")
+    return name
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder") or Path.cwd()
+    return folder / path.expanduser()
+
+
+def _register(secret: SecretStr) -> SecretStr:
+    if not secret.get_secret_value():
+        raise ValueError("must not be empty.")
+    keep_secret(secret.get_secret_value())
+    return secret
+
+
+Duration = Annotated[float, Field(gt=0, le=_CENTURY), BeforeValidator(to_seconds)]
+"""Seconds, written as a number or like "1h30m"."""
+
+Name = Annotated[str, AfterValidator(_check_name)]
+LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+Secret = Annotated[SecretStr, AfterValidator(_register)]
+Priority = Literal["high", "normal", "low"]

@@ -1,0 +1,47 @@
+"""Every error that Wakeloop raises on purpose. Messages name the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class WakeloopError(Exception):
+    """The base of Wakeloop's errors."""
+
+
+class ConfigError(WakeloopError):
+    """The configuration cannot be used."""
+
+
+class InvalidInput(WakeloopError, ValueError):
+    """A prompt or request was refused, and nothing was stored."""
+
+
+class NotFound(WakeloopError, LookupError):
+    """Nothing is stored under that id."""
+
+
+class Conflict(WakeloopError):
+    """The request contradicts what is stored."""
+
+
+class StoreUnavailable(WakeloopError):
+    """Redis is down or full. The same request may work later."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:20])}{', …' if names[20:] else '.'}"
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and message. A group is described by its first member."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, WakeloopError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,1 @@
+"""What every trigger becomes: a prompt."""

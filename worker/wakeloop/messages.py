@@ -1,0 +1,95 @@
+"""What a conversation is made of, in no provider's dialect."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+
+class _Block(msgspec.Struct, tag_field="type", omit_defaults=True):
+    pass
+
+
+class Text(_Block, tag="text"):
+    text: str
+
+
+class Media(_Block, tag="media"):
+    """An image or a PDF. `data` is base64."""
+
+    media_type: str
+    data: str
+
+
+class ToolCall(_Block, tag="tool_call"):
+    """`problem` says why the model's arguments could not be read; such a call never runs."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    problem: str | None = None
+
+
+class ToolResult(_Block, tag="tool_result"):
+    """`number` is what the model passes to `read_result` to see a result that was cut."""
+
+    call_id: str
+    name: str
+    content: list[Text | Media]
+    is_error: bool = False
+    number: int = 0
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content, "\n")
+
+
+class Opaque(_Block, tag="opaque"):
+    """A provider's own block, such as signed thinking. Other providers skip it."""
+
+    provider: str
+    data: dict[str, Any]
+
+
+Block = Text | Media | ToolCall | ToolResult | Opaque
+
+
+class Message(msgspec.Struct, dict=True):
+    """One turn. It is never changed once made, so its encodings can be kept."""
+
+    role: Literal["user", "assistant"]
+    blocks: list[Block]
+
+    @property
+    def text(self) -> str:
+        return text_of(self.blocks)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [block for block in self.blocks if isinstance(block, ToolCall)]
+
+    @cached_property
+    def wire(self) -> dict[str, Any]:
+        """Where a provider keeps its encoding of this message, under its own name."""
+        return {}
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """`input_tokens` includes those read from and written to the prompt cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+        )
+
+
+def text_of(blocks: list[Block] | list[Text | Media], separator: str = "") -> str:
+    return separator.join(block.text for block in blocks if isinstance(block, Text))

@@ -1,0 +1,1 @@
+"""One protocol, and a module per provider."""

@@ -1,0 +1,126 @@
+"""The one protocol between the agent loop and any model."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from wakeloop.errors import WakeloopError
+from wakeloop.messages import Block, Message, Usage
+
+
+class ToolSchema(msgspec.Struct):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Prefix(msgspec.Struct, dict=True):
+    """What precedes the messages. It stays the same from step to step, so it can be cached."""
+
+    system: str
+    tools: list[ToolSchema]
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.encoded).hexdigest()[:16]
+
+    @cached_property
+    def wire(self) -> dict[str, Any]:
+        """Where a provider keeps its encoding of this prefix, under its own name."""
+        return {}
+
+
+class Request(msgspec.Struct):
+    """The first and last messages are the user's, and neighbours may share a role.
+
+    The results of a reply's calls are all in the next message, in order, with nothing else.
+    No text block is blank, but `prefix.system` may be.
+    """
+
+    prefix: Prefix
+    messages: Sequence[Message]
+    max_tokens: int
+
+
+class Reply(msgspec.Struct):
+    """A whole reply. `stop` is a key of `wakeloop.agent.stops.STOPS`, or else fails the run."""
+
+    blocks: list[Block]
+    stop: str = "end_turn"
+    usage: Usage = Usage()
+
+
+class Capacity(msgspec.Struct, frozen=True):
+    """In tokens: the context window, and the longest reply to ask for."""
+
+    window: int = 128_000
+    max_tokens: int = 8192
+
+
+Fault = Literal["outage", "rate_limit", "auth", "overflow", "invalid"]
+
+
+class ModelError(WakeloopError):
+    """A failed attempt, named by what the loop can do about it.
+
+    outage      a server or network error, or a broken stream: try again
+    rate_limit  wait for `retry_after` seconds
+    auth        a missing or refused key, or no credit: only a person can help
+    overflow    the request is too long: compact. `window` is the real size, if it was given
+    invalid     this request will never work
+    """
+
+    def __init__(
+        self,
+        fault: Fault,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        window: int | None = None,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.window = window
+        self.usage = usage or Usage()
+
+
+class Model(ABC):
+    """Subclass this to bring your own model. One instance serves many runs at once."""
+
+    name: str = "custom"
+    provider: str = "custom"
+    silence: float = 300
+    """Seconds without a call of `on_text` after which an attempt is given up."""
+
+    @abstractmethod
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        """Make one attempt, with no retries, or raise `ModelError`.
+
+        Pass text to `on_text` as it arrives, and "" for any other sign of progress.
+        """
+
+    async def capacity(self) -> Capacity:
+        """Asked before every step, so keep the answer."""
+        return Capacity()
+
+    def cost(self, usage: Usage) -> float | None:
+        """US dollars, or None if the price is unknown."""
+        return None
+
+    @property
+    def account(self) -> str:
+        """Models with the same account share outages and rate limits. It holds no secret."""
+        return f"{self.provider}:{self.name}"
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release connections. The model may be used again, on another event loop."""

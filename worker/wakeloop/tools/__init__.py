@@ -1,0 +1,1 @@
+"""Python functions, MCP servers and built-ins, all as one kind of tool."""

@@ -1,0 +1,88 @@
+"""What a tool is to the agent loop, wherever it comes from."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from wakeloop.errors import WakeloopError
+
+DEFAULT_TIMEOUT = 300.0
+
+
+class ToolError(WakeloopError):
+    """Raise this in a tool to give the model an error in exactly these words."""
+
+
+@dataclass(frozen=True)
+class ToolReturn:
+    """Yield this from a generator tool to give the model its result."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Markdown:
+    """Yield this to show subscribers some Markdown."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Yield this to tell subscribers how far the tool has come."""
+
+    message: str = ""
+    done: float | None = None
+    total: float | None = None
+
+
+@dataclass(slots=True)
+class ToolContext:
+    """Given to any parameter of this type, which the model never sees.
+
+    `idempotency_key` is the same whenever this one call is rerun, and differs between calls.
+    `emit` sends subscribers an event, as `yield` does.
+    """
+
+    run: str
+    agent: str
+    session: str
+    tenant: str | None
+    payload: Any
+    metadata: dict[str, Any]
+    tool: str
+    idempotency_key: str
+    emit: Callable[[Any], None]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`validate` turns the model's arguments into those for `call`, or raises `ToolError`.
+
+    `call` is cancelled at its time limit. It returns text, `Text` and `Media` blocks,
+    or anything that pydantic can turn into JSON.
+    """
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    validate: Callable[[dict[str, Any]], dict[str, Any]]
+    call: Callable[[dict[str, Any], ToolContext], Awaitable[Any]]
+    idempotent: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    asks: bool = False
+    """Whether a person must approve a call that no rule covers."""
+
+
+class ToolSource(Protocol):
+    """Tools that are known only once a server has been asked."""
+
+    name: str
+
+    async def tools(self) -> Sequence[Tool]:
+        """Asked at the start of every run: return the same object until the tools change.
+
+        Names are `NAME__TOOL`. Raises `ToolError`, in bounded time, if the server cannot be had.
+        """
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,69 @@
+"""Reads a function's annotations and docstring into a schema that validates a model's arguments."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import docstring_parser
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from wakeloop.errors import ConfigError, describe
+from wakeloop.tools.base import ToolContext, ToolError
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title only repeats its property's name, and is paid for in every request."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        self.description = (docstring.description or name).strip()
+        self.context_parameter: str | None = None
+        self._names: list[str] = []
+        notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
+        try:
+            config = ConfigDict(extra="forbid")
+            self._model = create_model(name, __config__=config, **self._fields(function, notes))
+            self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+        except (NameError, TypeError, PydanticUserError) as error:
+            reason = describe(error).splitlines()[0]
+            raise ConfigError(f"cannot read the parameters of tool {name!r}. {reason}") from error
+        del self.schema["title"]
+
+    def _fields(self, function: Callable[..., Any], notes: dict[str, str | None]) -> dict[str, Any]:
+        fields = {}
+        for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+            kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                continue
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                raise TypeError(f"{name} is positional-only, and a model passes arguments by name")
+            if _is_context(kind):
+                self.context_parameter = name
+                continue
+            if note := notes.get(name):
+                kind = Annotated[kind, Field(description=note)]
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # Aliases let a parameter be called `json` or `_id`, which a pydantic field cannot.
+            fields[f"field{len(fields)}"] = (Annotated[kind, Field(alias=name)], default)
+            self._names.append(name)
+        return fields
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            values = vars(self._model.model_validate(arguments)).values()
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ToolError(f"Invalid arguments. {'; '.join(problems)}") from None
+        return dict(zip(self._names, values, strict=True))
+
+
+def _is_context(annotation: Any) -> bool:
+    kinds = (annotation, *typing.get_args(annotation))
+    return any(inspect.isclass(kind) and ToolContext in kind.__mro__ for kind in kinds)
