@@ -1,12 +1,25 @@
 """Which model an agent talks to, and how."""
 
-from typing import Any
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from wakeloop.config.values import Duration, Secret, Section
+from wakeloop.redaction import keep_secret
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Prices(Section):
+    """US dollars per million tokens. A cache price that is left out is the input price."""
+
+    input: Price
+    output: Price
+    cache_read: Price | None = None
+    cache_write: Price | None = None
 
 
 class ModelSettings(Section):
@@ -15,13 +28,31 @@ class ModelSettings(Section):
     name: str = DEFAULT_MODEL
     base_url: str | None = None
     api_key: Secret | None = None
+    headers: dict[str, Secret] = {}
     max_tokens: PositiveInt | None = None
     window: PositiveInt | None = None
     effort: str | None = None
     silence: Duration = 300
+    prices: Prices | None = None
     options: dict[str, Any] = {}
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("base_url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            keep_secret(parts.password or "")
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError('must be a URL, such as "http://localhost:11434/v1".')
+        return url
+
+    @model_validator(mode="after")
+    def _leave_room_for_input(self) -> Self:
+        if self.max_tokens and self.window and self.max_tokens >= self.window:
+            raise ValueError("max_tokens must be less than window, which holds the prompt too.")
+        return self

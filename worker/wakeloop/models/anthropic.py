@@ -1,0 +1,111 @@
+"""Claude through Anthropic's own API, and servers that imitate it."""
+
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import msgspec
+
+from wakeloop.config.models import ModelSettings
+from wakeloop.errors import ConfigError, describe
+from wakeloop.models.anthropic_wire import MessageReader, encode_message, encode_prefix
+from wakeloop.models.base import Capacity, ModelError, Request
+from wakeloop.models.faults import failure, refusal
+from wakeloop.models.hosted import HostedModel, pool_options, unreachable
+from wakeloop.models.streams import Json, Reader
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+
+
+class ClaudeModel(HostedModel["AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex"]):
+    """What the three ways to reach Claude share."""
+
+    reader = MessageReader
+    reserved_options = ("model", "messages", "system", "tools", "stream", "max_tokens")
+    usual = Capacity(200_000, 32_000)
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        super().__init__(name, settings)
+        for table in ("cache_control", "output_config"):
+            if not isinstance(self.options.get(table, {}), dict):
+                raise ConfigError(f"Option {table!r} of model {settings.name!r} must be a table.")
+        self.mark: Json = {"type": "ephemeral", **self.options.pop("cache_control", {})}
+        self.hour_cache = self.mark.get("ttl") == "1h"
+        fields = {"model": name, "stream": True, "cache_control": self.mark, **self.options}
+        if settings.effort:
+            fields["output_config"] = {**fields.get("output_config", {}), "effort": settings.effort}
+        self._fixed_fields = msgspec.json.encode(fields)[1:-1]
+
+    def encode(self, request: Request) -> bytes:
+        """Only the newest messages are encoded; the rest are bytes kept from earlier steps."""
+        prefix = encode_prefix(request.prefix, self.mark)
+        return b'{%b,"max_tokens":%d,%b"messages":[%b]}' % (
+            self._fixed_fields,
+            request.max_tokens,
+            prefix and prefix + b",",
+            b",".join(filter(None, map(encode_message, request.messages))),
+        )
+
+    def client_settings(self) -> dict[str, Any]:
+        from anthropic import DefaultAioHttpClient
+
+        return {
+            "base_url": self.base_url,
+            "default_headers": self.headers,
+            "max_retries": 0,
+            "open_telemetry": False,
+            "http_client": DefaultAioHttpClient(**pool_options()),
+        }
+
+    async def stream(self, request: Request, reader: Reader) -> None:
+        import httpx2
+
+        response = await self.client.post(
+            "/v1/messages", cast_to=httpx2.Response, stream=True, **self.payload(request)
+        )
+        await reader.read(response)
+
+    def payload(self, request: Request) -> dict[str, Any]:
+        """The clouds' clients rewrite the body, so they need it as a dict.
+
+        Not all of their endpoints take a top-level cache mark, so it moves to the last block.
+        """
+        body = msgspec.json.decode(self.encode(request))
+        body["messages"][-1]["content"][-1]["cache_control"] = body.pop("cache_control")
+        return {"body": body}
+
+    async def disconnect(self, client: Any) -> None:
+        await client.close()
+
+    def explain(self, error: Exception) -> ModelError | None:
+        import anthropic
+        import httpx2
+
+        if isinstance(error, anthropic.APIStatusError):
+            return refusal(error.status_code, error.body, error.response.headers)
+        if isinstance(error, anthropic.APIConnectionError | httpx2.RequestError):
+            return unreachable(error)
+        if isinstance(error, anthropic.AnthropicError):  # What is left concerns credentials.
+            return failure("auth", describe(error))
+        return None
+
+
+class AnthropicModel(ClaudeModel):
+    provider = seller = "anthropic"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    url_variable = "ANTHROPIC_BASE_URL"
+
+    def connect(self) -> "AsyncAnthropic":
+        from anthropic import AsyncAnthropic
+
+        client = AsyncAnthropic(api_key=self.key, **self.client_settings())
+        if not (client.api_key or client.credentials):
+            raise self.missing_key()
+        return client
+
+    def payload(self, request: Request) -> dict[str, Any]:
+        return {"content": self.encode(request)}
+
+    async def limits(self) -> tuple[int | None, int | None]:
+        info: Any = await self.client.get(f"/v1/models/{quote(self.name, safe='')}", cast_to=object)
+        return info.get("max_input_tokens"), info.get("max_tokens")

@@ -1,0 +1,141 @@
+"""The Messages API's dialect, both ways. Bedrock and Vertex speak it too."""
+
+import json
+from collections.abc import Callable
+
+import msgspec
+
+from wakeloop.messages import Block, Media, Message, Opaque, Text, ToolCall, ToolResult, Usage
+from wakeloop.models.base import Prefix, Reply
+from wakeloop.models.calls import acceptable, is_cut, parse_call
+from wakeloop.models.faults import refusal
+from wakeloop.models.streams import Json, Reader, join
+
+DIALECT = "anthropic"
+_LONGEST_WORD = 128
+
+# Sorted keys keep the bytes the same however a stored block was read back.
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+def encode_prefix(prefix: Prefix, mark: Json) -> bytes:
+    """The body's tools and system fields, ending in a cache mark that all sessions share."""
+    key = f"{DIALECT}{mark.get('ttl', '')}"
+    if key not in prefix.wire:
+        tools: list[Json] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in prefix.tools
+        ]
+        system: list[Json] = [_block(Text(prefix.system))] if prefix.system.strip() else []
+        if parts := system or tools:
+            parts[-1]["cache_control"] = mark
+        fields = {name: value for name, value in (("tools", tools), ("system", system)) if value}
+        prefix.wire[key] = msgspec.json.encode(fields)[1:-1]
+    encoded: bytes = prefix.wire[key]
+    return encoded
+
+
+def encode_message(message: Message) -> bytes:
+    """Empty if nothing in the message is for this provider."""
+    encoded: bytes | None = message.wire.get(DIALECT)
+    if encoded is None:
+        content = [_block(block) for block in message.blocks if _is_readable(block)]
+        encoded = _encode({"role": message.role, "content": content}) if content else b""
+        message.wire[DIALECT] = encoded
+    return encoded
+
+
+def _is_readable(block: Block) -> bool:
+    if not isinstance(block, Opaque):
+        return True
+    # Local servers do not sign their thinking, and the real API refuses it unsigned.
+    unsigned = block.data.get("type") == "thinking" and not block.data.get("signature")
+    return block.provider == DIALECT and not unsigned
+
+
+def _block(block: Block) -> Json:
+    match block:
+        case Text():
+            return {"type": "text", "text": block.text}
+        case Media():
+            kind = "image" if block.media_type.startswith("image/") else "document"
+            source = {"type": "base64", "media_type": block.media_type, "data": block.data}
+            return {"type": kind, "source": source}
+        case ToolCall():
+            call_id, name = (acceptable(word, _LONGEST_WORD) for word in (block.id, block.name))
+            return {"type": "tool_use", "id": call_id, "name": name, "input": block.arguments}
+        case ToolResult():
+            content = block.content or ([Text("Error.")] if block.is_error else [])
+            return {
+                "type": "tool_result",
+                "tool_use_id": acceptable(block.call_id, _LONGEST_WORD),
+                "content": [_block(part) for part in content],
+                "is_error": block.is_error,
+            }
+        case Opaque():
+            return block.data
+
+
+class MessageReader(Reader):
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        super().__init__(on_text)
+        self._blocks: dict[int, tuple[Json, dict[str, list[str]]]] = {}
+        self._counts: dict[str, int] = {}
+        self._stop = ""
+
+    def take(self, event: Json) -> str | None:
+        match event.get("type"):
+            case "content_block_delta":
+                return self._extend(event["index"], event["delta"])
+            case "content_block_start":
+                block = event["content_block"]
+                self._blocks[event["index"]] = block, {}
+                return block.get("text", "") if block["type"] == "text" else ""
+            case "message_start":
+                self._count(event["message"].get("usage"))
+            case "message_delta":
+                self._count(event.get("usage"))
+                self._stop = event["delta"].get("stop_reason") or self._stop
+            case "message_stop":
+                self.complete = bool(self._stop)
+            case "ping":
+                return None
+            case _ if event.get("error"):
+                raise refusal(None, event)
+        return ""
+
+    def _extend(self, index: int, delta: Json) -> str:
+        """Each string in a delta continues the block's field of the same name."""
+        fields = self._blocks[index][1]
+        kind = delta.pop("type")
+        for field, piece in delta.items():
+            if isinstance(piece, str):
+                fields.setdefault(field, []).append(piece)
+        return delta["text"] if kind == "text_delta" else ""
+
+    def _count(self, usage: Json | None) -> None:
+        """Counts are running totals, and an event may leave some out."""
+        self._counts |= {key: n for key, n in (usage or {}).items() if isinstance(n, int)}
+        count = self._counts.get
+        read, written = count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0)
+        total = count("input_tokens", 0) + read + written
+        self.usage = Usage(total, count("output_tokens", 0), read, written)
+
+    def reply(self) -> Reply:
+        cut = max(self._blocks, default=None) if is_cut(self._stop) else None
+        blocks = [_finish(*parts, cut=index == cut) for index, parts in self._blocks.items()]
+        return Reply(blocks, self._stop, self.usage)
+
+
+def _finish(block: Json, fields: dict[str, list[str]], *, cut: bool) -> Block:
+    for field, pieces in fields.items():
+        block[field] = join([block.get(field) or "", *pieces])
+    if block["type"] == "text":
+        return Text(block.get("text") or "")
+    arguments = block.pop("partial_json", "")
+    if block["type"] == "tool_use":
+        arguments = arguments or json.dumps(block.get("input") or {})
+        return parse_call(block.get("id") or "", block.get("name") or "", arguments, cut=cut)
+    if arguments:  # A call of a tool that runs on the provider's side.
+        block["input"] = parse_call("", "", arguments, cut=cut).arguments
+    return Opaque(DIALECT, block)

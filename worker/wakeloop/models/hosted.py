@@ -1,0 +1,192 @@
+"""What all providers share: a client made on first use, limits, prices and named errors."""
+
+import asyncio
+import hashlib
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from wakeloop.config.models import ModelSettings
+from wakeloop.errors import ConfigError, describe
+from wakeloop.messages import Usage
+from wakeloop.models.base import Capacity, Model, ModelError, Reply, Request
+from wakeloop.models.faults import failure
+from wakeloop.models.prices import find_listing, listed_cost, own_cost
+from wakeloop.models.streams import Reader
+from wakeloop.redaction import keep_secret
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+Client = TypeVar("Client")
+
+_LOOKUP_SECONDS = 10
+
+
+class HostedModel(Model, Generic[Client]):
+    """A model behind a vendor's SDK. Subclasses import the SDK only when they connect."""
+
+    seller: ClassVar[str]
+    """The provider's id in genai-prices."""
+
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    url_variable: ClassVar[str]
+    reader: ClassVar[Callable[[Callable[[str], None]], Reader]]
+
+    client_options: ClassVar[tuple[str, ...]] = ()
+    """Options that configure the client. All others go into each request."""
+
+    reserved_options: ClassVar[tuple[str, ...]]
+    usual = Capacity()
+    """The window of a model that nobody can tell us about, and the longest reply to ask for."""
+
+    hour_cache = False
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.name, self.settings, self.silence = name, settings, settings.silence
+        if taken := sorted(settings.options.keys() & self.reserved_options):
+            raise ConfigError(
+                f"Remove {taken[0]!r} from the options of model {settings.name!r}: "
+                "Wakeloop fills it in from the agent's and the model's settings."
+            )
+        self.options = dict(settings.options)
+        self.placement = {k: self.options.pop(k) for k in self.client_options if k in self.options}
+        self.headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
+        self._client: Client | None = None
+        self._capacity: Capacity | None = None
+        self._lookup: asyncio.Task[Capacity] | None = None
+
+    @abstractmethod
+    def connect(self) -> Client:
+        """Make the SDK's client, with its retries off."""
+
+    @abstractmethod
+    async def disconnect(self, client: Client) -> None:
+        """Close the client and its connections."""
+
+    @abstractmethod
+    async def stream(self, request: Request, reader: Reader) -> None:
+        """Send the request and give the reader every event."""
+
+    @abstractmethod
+    def explain(self, error: Exception) -> ModelError | None:
+        """The fault behind one of the SDK's errors. None lets any other error through."""
+
+    async def limits(self) -> tuple[int | None, int | None]:
+        """The window and the longest reply, if the provider has an API that tells."""
+        return None, None
+
+    @property
+    def client(self) -> Client:
+        if self._client is None:
+            self._client = self.connect()
+        return self._client
+
+    @property
+    def base_url(self) -> str | None:
+        return self.settings.base_url or os.environ.get(self.url_variable) or None
+
+    @property
+    def key(self) -> str | None:
+        if self.settings.api_key:
+            key = self.settings.api_key.get_secret_value().strip()
+        else:
+            key = next(filter(None, map(os.environ.get, self.key_variables)), "").strip()
+        keep_secret(key)
+        return key or None
+
+    def missing_key(self) -> ModelError:
+        return failure(
+            "auth", f"there is no API key. Set {self.key_variables[0]}, or the model's api_key."
+        )
+
+    @property
+    def account(self) -> str:
+        return self._account
+
+    @cached_property
+    def _account(self) -> str:
+        identity = repr((self.base_url, self.key, self.headers, self.placement))
+        return f"{self.provider}:{self.name}:{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        reader = type(self).reader(on_text)
+        try:
+            await self.stream(request, reader)
+            if not reader.complete:
+                raise failure("outage", "the stream ended before the reply did.")
+        except Exception as error:
+            if not (known := self._known(error)):
+                raise
+            if not reader.complete:  # A connection that drops after the last event loses nothing.
+                known.args, known.usage = (f"{self.settings.name}: {known}",), reader.usage
+                raise known from None  # The SDK's own error may quote the key.
+        return reader.reply()
+
+    def _known(self, error: Exception) -> ModelError | None:
+        return error if isinstance(error, ModelError) else self.explain(error)
+
+    async def capacity(self) -> Capacity:
+        if self._capacity:
+            return self._capacity
+        if self._lookup is None or self._lookup.done():
+            self._lookup = asyncio.create_task(self._look_up_capacity())
+        return await asyncio.shield(self._lookup)
+
+    async def _look_up_capacity(self) -> Capacity:
+        window, longest, settled = None, None, True
+        if not (self.settings.window and self.settings.max_tokens):
+            try:
+                async with asyncio.timeout(_LOOKUP_SECONDS):
+                    window, longest = map(_count, await self.limits())
+            except Exception as error:
+                # A server without that API will never have it; one that is down may come back.
+                known = self._known(error)
+                settled = known.fault == "invalid" if known else not isinstance(error, TimeoutError)
+        window = self.settings.window or window or self._listed_window() or self.usual.window
+        generous = min(self.usual.max_tokens, longest or window, max(window // 4, 1))
+        capacity = Capacity(window, self.settings.max_tokens or generous)
+        if settled:
+            self._capacity = capacity
+        return capacity
+
+    def _listed_window(self) -> int | None:
+        return self._listing.context_window if self._listing else None
+
+    @cached_property
+    def _listing(self) -> "ModelInfo | None":
+        return find_listing(self.name, self.seller, self.base_url)
+
+    def cost(self, usage: Usage) -> float | None:
+        if self.settings.prices:
+            return own_cost(usage, self.settings.prices)
+        if self._listing:
+            return listed_cost(usage, self._listing, hour_cache=self.hour_cache)
+        return None
+
+    async def aclose(self) -> None:
+        lookup, self._lookup = self._lookup, None
+        if lookup and lookup.cancel():
+            await asyncio.wait([lookup])
+        client, self._client = self._client, None
+        if client is not None:
+            await self.disconnect(client)
+
+
+def unreachable(error: BaseException) -> ModelError:
+    return failure("outage", f"the connection failed: {describe(error.__cause__ or error)}")
+
+
+def pool_options() -> dict[str, Any]:
+    """For an SDK's aiohttp client. The agent loop limits concurrency and times out silence."""
+    import httpx2
+
+    # Zero lifts the cap on connections; None would leave aiohttp's own, which is 100.
+    limits = httpx2.Limits(max_connections=0, keepalive_expiry=15)
+    return {"limits": limits, "timeout": httpx2.Timeout(None, connect=30)}
+
+
+def _count(value: object) -> int | None:
+    return value if isinstance(value, int) and value > 0 else None
