@@ -1,10 +1,53 @@
 """An `[mcp.NAME]` table: a server whose tools agents can list."""
 
-from wakeloop.config.values import Section
+import re
+from typing import Self
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from wakeloop.config.children import Command, Environment, keep_credentials
+from wakeloop.config.values import Duration, Section
 
 
 class McpSettings(Section):
-    command: list[str] | None = None
-    env: dict[str, str] = {}
-    url: str | None = None
-    headers: dict[str, str] = {}
+    command: Command | None = None
+    env: Environment = Field({}, repr=False)
+    url: str | None = Field(None, repr=False)
+    headers: dict[str, str] = Field({}, repr=False)
+    startup_timeout: Duration = 60
+    timeout: Duration = 300
+    refresh: Duration = 60
+    idempotent: list[str] = Field([])
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            keep_credentials([("password", parts.password or ""), *parse_qsl(parts.query)])
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError("must start with http:// or https:// and name a host.")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        headers = {name: value.strip() for name, value in headers.items()}
+        keep_credentials(headers.items())
+        for name, value in headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+                raise ValueError(f"{name!r} is not a header's name.")
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"the value of {name} must be one line of ASCII.")
+        return headers
+
+    @model_validator(mode="after")
+    def _check_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("set exactly one of command (to start a server) and url.")
+        if self.command and self.headers:
+            raise ValueError("headers go with url. Give a command its secrets in env.")
+        if self.url and self.env:
+            raise ValueError("env goes with command. Give a url its secrets in headers.")
+        return self

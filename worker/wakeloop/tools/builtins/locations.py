@@ -1,0 +1,41 @@
+"""Where workspaces are on disk."""
+
+import hashlib
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+STATE_FOLDER = ".wakeloop"
+
+
+def workspace_path(folder: Path, tenant: str | None, agent: str, session: str) -> Path:
+    """A session's own workspace. `folder` is the configuration's."""
+    owner = "_" if tenant is None else folder_name(tenant)
+    return folder / STATE_FOLDER / "workspaces" / owner / folder_name(agent) / folder_name(session)
+
+
+def delete_workspace(folder: Path, tenant: str | None, agent: str, session: str) -> None:
+    """Remove a session's own workspace, if it has one. This blocks."""
+    path = workspace_path(folder, tenant, agent, session)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path)
+    record_path(folder, path).unlink(missing_ok=True)
+
+
+def record_path(folder: Path, workspace: Path, purpose: str = "") -> Path:
+    """The file that says how far `prepare` has come. It is kept out of the workspace."""
+    key = workspace.relative_to(folder) if workspace.is_relative_to(folder) else workspace
+    return folder / STATE_FOLDER / "workspaces" / ".prepared" / _digest(f"{key}\0{purpose}")
+
+
+def folder_name(key: str) -> str:
+    """A name of its own for any key, even on a disk that ignores letter case."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", key):
+        return key
+    hint = "-".join(re.findall(r"[a-z0-9]+", key[:40].lower())) or "key"
+    return f"{hint}.{_digest(key)}"
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]

@@ -1,0 +1,85 @@
+"""The tool that runs a shell command in the workspace."""
+
+import asyncio
+import os
+import shutil
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from subprocess import PIPE, STDOUT
+from typing import IO
+
+from wakeloop.config.builtins import ShellSettings
+from wakeloop.tools.base import Tool, ToolContext, ToolError
+from wakeloop.tools.builtins.workspaces import Workspaces
+from wakeloop.tools.children import reading, running
+from wakeloop.tools.threads import in_thread
+
+KEPT_BYTES = 100_000
+"""Of the output's start, and as many of its end."""
+
+_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "TMPDIR", "TZ", "USER")
+_MARGIN = 30  # Our own limit comes before the loop's, so that the output so far is shown.
+
+
+def shell_tool(workspaces: Workspaces, settings: ShellSettings) -> Tool:
+    program = settings.program or ("bash" if shutil.which("bash") else "sh")
+
+    async def shell(context: ToolContext, command: str) -> str:
+        if "\0" in command:
+            raise ToolError("A command cannot hold NUL.")
+        folder = workspaces.path(context).absolute()
+        sandbox = [word.replace("{workspace}", str(folder)) for word in settings.sandbox]
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | settings.env
+        words = [*sandbox, program, "-c", "--", command]
+        output = _Output()
+        status = await _run(words, folder, env, settings.timeout, output)
+        if status is None:
+            raise ToolError(
+                f"{output}[Killed after {settings.timeout:g} s. It may have acted in part.]"
+            )
+        return f"{output}[{'exit status' if status >= 0 else 'killed by signal'} {abs(status)}]"
+
+    return workspaces.tool(
+        shell,
+        description=f"Run a {program} command in the workspace, with no input, for up to "
+        f"{settings.timeout:g} s. Background processes end with it.",
+        timeout=settings.timeout + _MARGIN,
+        asks=True,
+    )
+
+
+class _Output:
+    """The start and the end of a stream of any length."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    async def read(self, pipe: IO[bytes] | None) -> None:
+        async with reading(pipe) as stream:
+            while chunk := await stream.read(2**16):
+                self._kept += chunk
+                excess = max(len(self._kept) - 2 * KEPT_BYTES, 0)
+                del self._kept[KEPT_BYTES : KEPT_BYTES + excess]
+                self._dropped += excess
+
+    def __str__(self) -> str:
+        gap = b"\n[%d bytes left out]\n" % self._dropped if self._dropped else b""
+        text = (self._kept[:KEPT_BYTES] + gap + self._kept[KEPT_BYTES:]).decode(errors="replace")
+        return text.removesuffix("\n") + "\n" if text else ""
+
+
+async def _run(
+    words: list[str], folder: Path, env: dict[str, str], seconds: float, output: _Output
+) -> int | None:
+    """The exit status, or None if time ran out."""
+    status = None
+    with ExitStack() as cleanup:
+        async with running(words, folder, env, stdout=PIPE, stderr=STDOUT) as child:
+            reader = asyncio.create_task(output.read(child.stdout))
+            cleanup.callback(reader.cancel)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    status = await in_thread(child.wait)
+        await asyncio.wait([reader], timeout=2)  # A daemon that got away may hold the pipe open.
+    return status

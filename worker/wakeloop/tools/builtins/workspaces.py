@@ -1,0 +1,120 @@
+"""Gives each call its workspace, made and prepared on first use."""
+
+import asyncio
+import fcntl
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from wakeloop.config.builtins import WorkspaceSettings
+from wakeloop.config.references import resolve
+from wakeloop.errors import ConfigError, describe
+from wakeloop.tools.base import Tool, ToolContext, ToolError
+from wakeloop.tools.builtins.confinement import Workspace
+from wakeloop.tools.builtins.locations import STATE_FOLDER, folder_name, record_path, workspace_path
+from wakeloop.tools.functions import function_tool
+from wakeloop.tools.threads import call_any, in_thread
+
+_PREPARE_SECONDS = 3600
+_FILLING, _READY = b"filling", b"ready"
+
+
+class Workspaces:
+    def __init__(self, settings: WorkspaceSettings, folder: Path, config_file: Path | None) -> None:
+        self._settings, self._folder, self._config_file = settings, folder, config_file
+        self._prepare = resolve(settings.prepare, folder) if settings.prepare else None
+        self._preparing: dict[Path, asyncio.Task[None]] = {}
+        if settings.prepare and not callable(self._prepare):
+            raise ConfigError(f"{settings.prepare!r} must be a function of (path, context).")
+        state = (folder / STATE_FOLDER).resolve()
+        if settings.path and settings.path.resolve().is_relative_to(state):
+            raise ConfigError(f"workspace.path cannot be inside {STATE_FOLDER}. Choose another.")
+
+    def path(self, context: ToolContext) -> Path:
+        if (fixed := self._settings.path) is None:
+            return workspace_path(self._folder, context.tenant, context.agent, context.session)
+        return fixed if context.tenant is None else fixed / folder_name(context.tenant)
+
+    def of(self, context: ToolContext) -> Workspace:
+        return Workspace(self.path(context), self._folder, self._config_file)
+
+    def tool(self, function: Callable[..., Any], **options: Any) -> Tool:
+        """A tool whose workspace is ready by the time that its function is called."""
+        inner = function_tool(function, **options)
+
+        async def call(arguments: dict[str, Any], context: ToolContext) -> Any:
+            with _in_plain_words(arguments.get("path", "The workspace")):
+                await self._make_ready(context)
+                return await inner.call(arguments, context)
+
+        return replace(inner, call=call)
+
+    async def _make_ready(self, context: ToolContext) -> None:
+        path = self.path(context)
+        if self._prepare is None:
+            await in_thread(lambda: self._make_folder(path))
+            return
+        if path not in self._preparing:
+            self._preparing[path] = task = asyncio.create_task(self._fill(path, context))
+            task.add_done_callback(lambda _: self._preparing.pop(path))
+        # A synchronous function cannot be stopped, so its lock must outlast a cancelled call.
+        await asyncio.shield(self._preparing[path])
+
+    async def _fill(self, path: Path, context: ToolContext) -> None:
+        assert self._prepare
+        with await in_thread(lambda: self._lock_record(path)) as record:
+            if await in_thread(lambda: self._begin(path, record)):
+                try:
+                    async with asyncio.timeout(_PREPARE_SECONDS):
+                        await call_any(self._prepare, path, context)
+                except (Exception, SystemExit) as error:
+                    reason = describe(error)
+                    raise ToolError(f"The workspace could not be prepared. {reason}") from error
+                await in_thread(lambda: _note(record, _READY))
+
+    def _lock_record(self, path: Path) -> IO[bytes]:
+        # Agents may share a fixed folder, each with its own function.
+        purpose = str(self._settings.prepare) if self._settings.path else ""
+        record = record_path(self._folder, path, purpose)
+        self._make_folder(record.parent)
+        file = record.open("a+b", buffering=0)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return file
+
+    def _begin(self, path: Path, record: IO[bytes]) -> bool:
+        """Whether the workspace needs preparing. Only a failed attempt's files are ever removed."""
+        record.seek(0)
+        state = record.read() if path.exists() else b""
+        if state == _READY:
+            return False
+        if state == _FILLING:
+            shutil.rmtree(path)
+        _note(record, b"")
+        self._make_folder(path)
+        if self._settings.path is None and not any(path.iterdir()):
+            _note(record, _FILLING)
+        return True
+
+    def _make_folder(self, path: Path) -> None:
+        state = self._folder / STATE_FOLDER
+        if path.is_relative_to(state):
+            with suppress(FileExistsError):
+                state.mkdir(0o700)
+                (state / ".gitignore").write_text("*\n")
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def _note(record: IO[bytes], state: bytes) -> None:
+    record.truncate(0)
+    record.write(state)
+
+
+@contextmanager
+def _in_plain_words(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{subject}: {error.strerror or describe(error)}.") from error

@@ -1,0 +1,158 @@
+"""A configured MCP server as a source of tools, which reconnects when it is next needed."""
+
+import asyncio
+import math
+import re
+import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mcp import Client, MCPError, types
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from wakeloop.config.mcp import McpSettings
+from wakeloop.errors import ConfigError, describe
+from wakeloop.messages import Media, Text
+from wakeloop.redaction import redact
+from wakeloop.text import clean, clean_value, clip
+from wakeloop.tools.base import Progress, Tool, ToolContext, ToolError
+from wakeloop.tools.mcp.connection import Connection
+from wakeloop.tools.mcp.names import tool_names
+from wakeloop.tools.mcp.results import blocks_of
+from wakeloop.tools.mcp.schemas import acceptable, validator
+from wakeloop.tools.threads import in_thread
+
+MAX_PAGES = 200
+MAX_TOOLS = 5000
+MAX_DESCRIPTION = 4000
+_UNKNOWN = "The call may or may not have acted; check before repeating it."
+
+
+class McpServer:
+    """Starts nothing until it is asked for its tools. All runs share its connection."""
+
+    def __init__(self, name: str, settings: McpSettings, folder: Path) -> None:
+        if len(name) > 40 or not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9-])*", name):
+            raise ConfigError(
+                f"{name!r} cannot name an MCP server, as it begins its tools' names. Use a letter, "
+                "then up to 39 letters, digits and '-', with single '_' between them."
+            )
+        self.name = name
+        self._settings, self._folder = settings, folder
+        self._connections: list[Connection] = []
+        self._listed: dict[str, tuple[str, dict[str, Any]]] = {}
+        self._tools: Sequence[Tool] = ()
+
+    async def tools(self) -> Sequence[Tool]:
+        connection = self._connection()
+        is_reused = connection.was_ready
+        try:
+            await self._refresh(connection)
+        except ToolError:
+            if not is_reused:
+                raise
+            await self._refresh(self._connection())  # Unlike a call, a listing is safe to repeat.
+        return self._tools
+
+    async def aclose(self) -> None:
+        for connection in self._connections:
+            connection.close()
+        if tasks := [each.task for each in self._connections if not each.task.done()]:
+            await asyncio.wait(tasks)
+
+    def _connection(self) -> Connection:
+        if not self._connections or self._connections[-1].retired:
+            self._connections = [each for each in self._connections if not each.task.done()]
+            self._connections.append(Connection(self.name, self._settings, self._folder))
+        return self._connections[-1]
+
+    async def _refresh(self, connection: Connection) -> None:
+        async with connection.use() as client:
+            try:
+                async with asyncio.timeout(self._settings.startup_timeout), connection.listing:
+                    if time.monotonic() >= connection.listed_until:
+                        await self._list(connection, client)
+            except Exception as error:
+                connection.retired = True
+                raise connection.error(f"did not list its tools. {describe(error)}") from None
+
+    async def _list(self, connection: Connection, client: Client) -> None:
+        # Set first, so that a change which is announced during the listing causes another.
+        connection.listed_until = time.monotonic() + self._settings.refresh
+        try:
+            listed = {
+                tool.name: (tool.description or tool.title or tool.name, tool.input_schema)
+                for tool in await _all_pages(client)
+            }
+            if listed != self._listed:
+                self._tools = await in_thread(partial(self._make_tools, listed))
+                self._listed = listed
+        except BaseException:
+            connection.listed_until = -math.inf
+            raise
+
+    def _make_tools(self, listed: dict[str, tuple[str, dict[str, Any]]]) -> Sequence[Tool]:
+        return tuple(
+            self._make_tool(name, remote, *listed[remote])
+            for name, remote in sorted(tool_names(self.name, listed).items())
+        )
+
+    def _make_tool(self, name: str, remote: str, description: str, schema: dict[str, Any]) -> Tool:
+        patterns = self._settings.idempotent
+        return Tool(
+            name=name,
+            description=clip(clean(description).strip() or name, MAX_DESCRIPTION),
+            parameters=acceptable(clean_value(schema)),
+            validate=validator(schema),
+            call=partial(self._call, remote),
+            idempotent=any(fnmatchcase(name, p) or fnmatchcase(remote, p) for p in patterns),
+            timeout=self._settings.timeout,
+            asks=True,
+        )
+
+    async def _call(
+        self, remote: str, arguments: dict[str, Any], context: ToolContext
+    ) -> list[Text | Media]:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            context.emit(Progress(message or "", progress, total))
+
+        connection = self._connection()
+        async with connection.use() as client:
+            try:
+                result = await client.call_tool(remote, arguments, progress_callback=report)
+            except asyncio.CancelledError:
+                # Only the end of its process is sure to end whatever the call has started.
+                connection.retired |= bool(self._settings.command)
+                raise
+            except Exception as error:
+                raise _explain(error, connection) from None
+        return blocks_of(result)
+
+
+def _explain(error: Exception, connection: Connection) -> ToolError:
+    if isinstance(error, SessionNotFoundError):
+        connection.retired = True
+        return connection.error("has forgotten this connection. The call did not run; try again.")
+    if isinstance(error, ConnectionClosedError):
+        connection.retired = True
+        return connection.error(f"was lost during the call. {_UNKNOWN}")
+    if isinstance(error, MCPError) and error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
+        connection.listed_until = -math.inf
+        return ToolError(redact(error.message))
+    return connection.error(f"failed: {clip(redact(describe(error)), 2000)}\n{_UNKNOWN}")
+
+
+async def _all_pages(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if len(tools) > MAX_TOOLS:
+            break
+        if not (cursor := page.next_cursor):
+            return tools
+    raise ToolError(f"It has more than {MAX_TOOLS} tools or {MAX_PAGES} pages of them.")
