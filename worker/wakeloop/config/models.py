@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from wakeloop.config.values import Duration, Secret, Section
-from wakeloop.redaction import keep_secret
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 
@@ -28,13 +27,13 @@ class ModelSettings(Section):
     name: str = DEFAULT_MODEL
     base_url: str | None = None
     api_key: Secret | None = None
-    headers: dict[str, Secret] = {}
+    headers: dict[str, Secret] = Field(default_factory=dict)
     max_tokens: PositiveInt | None = None
     window: PositiveInt | None = None
     effort: str | None = None
     silence: Duration = 300
     prices: Prices | None = None
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -46,7 +45,8 @@ class ModelSettings(Section):
     def _check_url(cls, url: str | None) -> str | None:
         if url is not None:
             parts = urlsplit(url)
-            keep_secret(parts.password or "")
+            if parts.username or parts.password:
+                raise ValueError("must hold no credentials. Put them in api_key or headers.")
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError('must be a URL, such as "http://localhost:11434/v1".')
         return url

@@ -1,6 +1,7 @@
 """Claude through Anthropic's own API, and servers that imitate it."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
 import msgspec
@@ -9,18 +10,20 @@ from wakeloop.config.models import ModelSettings
 from wakeloop.errors import ConfigError, describe
 from wakeloop.models.anthropic_wire import MessageReader, encode_message, encode_prefix
 from wakeloop.models.base import Capacity, ModelError, Request
+from wakeloop.models.connections import open_stream, pool_options, unreachable
 from wakeloop.models.faults import failure, refusal
-from wakeloop.models.hosted import HostedModel, pool_options, unreachable
+from wakeloop.models.hosted import HostedModel
 from wakeloop.models.streams import Json, Reader
 
 if TYPE_CHECKING:
-    from anthropic import AsyncAnthropic
+    from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
+
+_Client: TypeAlias = "AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex"
 
 
-class ClaudeModel(HostedModel["AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex"]):
+class ClaudeModel(HostedModel[_Client]):
     """What the three ways to reach Claude share."""
 
-    reader = MessageReader
     reserved_options = ("model", "messages", "system", "tools", "stream", "max_tokens")
     usual = Capacity(200_000, 32_000)
 
@@ -57,11 +60,15 @@ class ClaudeModel(HostedModel["AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnt
             "http_client": DefaultAioHttpClient(**pool_options()),
         }
 
+    def reader(self, on_text: Callable[[str], None]) -> Reader:
+        return MessageReader(on_text)
+
     async def stream(self, request: Request, reader: Reader) -> None:
         import httpx2
 
-        response = await self.client.post(
-            "/v1/messages", cast_to=httpx2.Response, stream=True, **self.payload(request)
+        post, payload = self.client.post, self.payload(request)
+        response = await open_stream(
+            lambda: post("/v1/messages", cast_to=httpx2.Response, stream=True, **payload)
         )
         await reader.read(response)
 
@@ -74,7 +81,7 @@ class ClaudeModel(HostedModel["AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnt
         body["messages"][-1]["content"][-1]["cache_control"] = body.pop("cache_control")
         return {"body": body}
 
-    async def disconnect(self, client: Any) -> None:
+    async def disconnect(self, client: _Client) -> None:
         await client.close()
 
     def explain(self, error: Exception) -> ModelError | None:

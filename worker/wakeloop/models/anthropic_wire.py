@@ -13,9 +13,7 @@ from wakeloop.models.streams import Json, Reader, join
 
 DIALECT = "anthropic"
 _LONGEST_WORD = 128
-
-# Sorted keys keep the bytes the same however a stored block was read back.
-_encode = msgspec.json.Encoder(order="deterministic").encode
+_THINKING = ("thinking", "redacted_thinking")
 
 
 def encode_prefix(prefix: Prefix, mark: Json) -> bytes:
@@ -40,7 +38,10 @@ def encode_message(message: Message) -> bytes:
     encoded: bytes | None = message.wire.get(DIALECT)
     if encoded is None:
         content = [_block(block) for block in message.blocks if _is_readable(block)]
-        encoded = _encode({"role": message.role, "content": content}) if content else b""
+        while content and content[-1].get("type") in _THINKING and not message.calls:
+            content.pop()  # The API refuses a turn that breaks off after thinking.
+        turn = {"role": message.role, "content": content}
+        encoded = msgspec.json.encode(turn) if content else b""
         message.wire[DIALECT] = encoded
     return encoded
 

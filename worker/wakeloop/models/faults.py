@@ -14,6 +14,7 @@ from wakeloop.redaction import redact
 from wakeloop.text import clean, clip
 
 _LONGEST_MESSAGE = 1000
+_HINTS = {401: " (check the key)", 404: " (check the model's name and base_url)"}
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -71,7 +72,8 @@ def failure(fault: Fault, message: str, **details: Any) -> ModelError:
 
 
 def refusal(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
-    """Map an error response, or with no `status` an error event in a stream."""
+    """Map an error response, or, with a status of 200 or None, an error event in a stream."""
+    status = None if status == 200 else status
     error = _innermost(body)
     said = error.get("message") or error.get("Message") or body or "no reason was given"
     evidence = json.dumps(body, default=str)
@@ -79,7 +81,7 @@ def refusal(status: int | None, body: Any, headers: Mapping[str, str] | None = N
     window = _WINDOW.search(evidence) if fault == "overflow" else None
     return failure(
         fault,
-        f"HTTP {status}: {said}" if status else f"error in the stream: {said}",
+        f"HTTP {status}{_HINTS.get(status, '')}: {said}" if status else f"stream error: {said}",
         retry_after=_retry_after(headers or {}, evidence),
         window=int("".join(window.groups(""))) or None if window else None,
     )

@@ -6,10 +6,10 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from wakeloop.config.models import ModelSettings
-from wakeloop.errors import ConfigError, describe
+from wakeloop.errors import ConfigError
 from wakeloop.messages import Usage
 from wakeloop.models.base import Capacity, Model, ModelError, Reply, Request
 from wakeloop.models.faults import failure
@@ -33,7 +33,8 @@ class HostedModel(Model, Generic[Client]):
 
     key_variables: ClassVar[tuple[str, ...]] = ()
     url_variable: ClassVar[str]
-    reader: ClassVar[Callable[[Callable[[str], None]], Reader]]
+    account_variables: ClassVar[tuple[str, ...]] = ()
+    """Other environment variables that decide whose quota is used."""
 
     client_options: ClassVar[tuple[str, ...]] = ()
     """Options that configure the client. All others go into each request."""
@@ -67,6 +68,10 @@ class HostedModel(Model, Generic[Client]):
         """Close the client and its connections."""
 
     @abstractmethod
+    def reader(self, on_text: Callable[[str], None]) -> Reader:
+        """A fresh reader of this provider's events."""
+
+    @abstractmethod
     async def stream(self, request: Request, reader: Reader) -> None:
         """Send the request and give the reader every event."""
 
@@ -98,9 +103,8 @@ class HostedModel(Model, Generic[Client]):
         return key or None
 
     def missing_key(self) -> ModelError:
-        return failure(
-            "auth", f"there is no API key. Set {self.key_variables[0]}, or the model's api_key."
-        )
+        variables = " or ".join(self.key_variables)
+        return failure("auth", f"there is no API key. Set {variables}, or the model's api_key.")
 
     @property
     def account(self) -> str:
@@ -108,11 +112,12 @@ class HostedModel(Model, Generic[Client]):
 
     @cached_property
     def _account(self) -> str:
-        identity = repr((self.base_url, self.key, self.headers, self.placement))
+        environment = [os.environ.get(variable) for variable in self.account_variables]
+        identity = repr((self.base_url, self.key, self.headers, self.placement, environment))
         return f"{self.provider}:{self.name}:{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
-        reader = type(self).reader(on_text)
+        reader = self.reader(on_text)
         try:
             await self.stream(request, reader)
             if not reader.complete:
@@ -173,19 +178,6 @@ class HostedModel(Model, Generic[Client]):
         client, self._client = self._client, None
         if client is not None:
             await self.disconnect(client)
-
-
-def unreachable(error: BaseException) -> ModelError:
-    return failure("outage", f"the connection failed: {describe(error.__cause__ or error)}")
-
-
-def pool_options() -> dict[str, Any]:
-    """For an SDK's aiohttp client. The agent loop limits concurrency and times out silence."""
-    import httpx2
-
-    # Zero lifts the cap on connections; None would leave aiohttp's own, which is 100.
-    limits = httpx2.Limits(max_connections=0, keepalive_expiry=15)
-    return {"limits": limits, "timeout": httpx2.Timeout(None, connect=30)}
 
 
 def _count(value: object) -> int | None:

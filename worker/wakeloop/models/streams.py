@@ -10,7 +10,7 @@ import msgspec
 
 from wakeloop.errors import describe
 from wakeloop.messages import Usage
-from wakeloop.models.base import Reply
+from wakeloop.models.base import ModelError, Reply
 from wakeloop.models.faults import failure
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Reader(ABC):
             texts = [text for event in events if (text := self.take(event)) is not None]
             arrived = join(texts)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise failure("outage", f"the stream is malformed: {describe(error)}") from None
+            raise malformed(error) from None
         if texts:
             self._on_text(arrived)
 
@@ -59,6 +59,10 @@ class Reader(ABC):
                 self.feed(_events(frames))
         finally:
             await response.aclose()
+
+
+def malformed(error: Exception) -> ModelError:
+    return failure("outage", f"the stream is malformed: {describe(error)}")
 
 
 def join(pieces: list[str]) -> str:

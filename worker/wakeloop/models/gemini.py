@@ -1,0 +1,101 @@
+"""Gemini through Google's developer API."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from wakeloop.models.base import Capacity, ModelError, Request
+from wakeloop.models.connections import unreachable
+from wakeloop.models.faults import failure, refusal
+from wakeloop.models.gemini_wire import ContentReader, encode_contents
+from wakeloop.models.hosted import HostedModel
+from wakeloop.models.streams import Reader, malformed
+
+if TYPE_CHECKING:
+    from google.genai import Client
+    from google.genai.types import GenerateContentConfig
+
+
+class GeminiModel(HostedModel["Client"]):
+    provider = "gcp.gemini"
+    seller = "google"
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    url_variable = "GOOGLE_GEMINI_BASE_URL"
+    reserved_options = (
+        *("system_instruction", "tools", "max_output_tokens", "candidate_count"),
+        *("automatic_function_calling", "automatic_continuation"),
+    )
+    usual = Capacity(1_000_000, 32_000)
+
+    def connect(self) -> "Client":
+        from google.genai import Client, types
+
+        if not self.key:
+            raise self.missing_key()
+        # Without retry options, the SDK sleeps and tries a failed connection again.
+        once = types.HttpRetryOptions(attempts=1)
+        http = types.HttpOptions(base_url=self.base_url, headers=self.headers, retry_options=once)
+        return Client(vertexai=False, api_key=self.key, http_options=http)
+
+    async def disconnect(self, client: "Client") -> None:
+        await client.aio.aclose()
+        client.close()
+
+    def reader(self, on_text: Callable[[str], None]) -> Reader:
+        return ContentReader(on_text)
+
+    async def stream(self, request: Request, reader: Reader) -> None:
+        from google.genai.types import Content
+        from pydantic import ValidationError
+
+        try:
+            config = self._config(request)
+            contents = [Content.model_validate(turn) for turn in encode_contents(request.messages)]
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            raise failure("invalid", f"Gemini's SDK refuses {place}: {problem['msg']}.") from None
+        chunks = await self.client.aio.models.generate_content_stream(
+            model=self.name, contents=list(contents), config=config
+        )
+        wanted = {"candidates", "usage_metadata", "prompt_feedback"}
+        async for chunk in chunks:
+            reader.feed([chunk.model_dump(mode="json", include=wanted, exclude_none=True)])
+
+    def _config(self, request: Request) -> "GenerateContentConfig":
+        from google.genai import types
+
+        config = types.GenerateContentConfig.model_validate(self.options)
+        config.max_output_tokens = request.max_tokens
+        config.automatic_function_calling = types.AutomaticFunctionCallingConfig(disable=True)
+        config.automatic_continuation = False
+        if request.prefix.system.strip():
+            config.system_instruction = request.prefix.system
+        functions = [
+            types.FunctionDeclaration(
+                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters
+            )
+            for tool in request.prefix.tools
+        ]
+        if functions:
+            config.tools = [types.Tool(function_declarations=functions)]
+        if self.settings.effort:
+            config.thinking_config = config.thinking_config or types.ThinkingConfig()
+            config.thinking_config.thinking_level = types.ThinkingLevel(self.settings.effort)
+        return config
+
+    async def limits(self) -> tuple[int | None, int | None]:
+        info = await self.client.aio.models.get(model=self.name)
+        return info.input_token_limit, info.output_token_limit
+
+    def explain(self, error: Exception) -> ModelError | None:
+        import aiohttp
+        from google.genai import errors
+        from pydantic import ValidationError
+
+        if isinstance(error, errors.APIError):
+            return refusal(error.code, error.details, getattr(error.response, "headers", None))
+        if isinstance(error, aiohttp.ClientError):
+            return unreachable(error)
+        if isinstance(error, errors.UnknownApiResponseError | ValidationError | UnicodeDecodeError):
+            return malformed(error)
+        return None

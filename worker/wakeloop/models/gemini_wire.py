@@ -1,0 +1,124 @@
+"""Gemini's dialect, both ways, in the field names of its SDK."""
+
+import base64
+from collections.abc import Callable, Iterator, Sequence
+
+from wakeloop.messages import Block, Media, Message, Opaque, Text, ToolCall, ToolResult, Usage
+from wakeloop.models.base import Reply
+from wakeloop.models.calls import acceptable, new_id
+from wakeloop.models.streams import Json, Reader, join
+from wakeloop.models.turns import result_text, turns
+
+DIALECT = "gemini"
+_SIGNATURE = "thought_signature"
+_LONGEST_NAME = 64
+
+# What Google documents for a call that Gemini did not write.
+_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+
+_REFUSALS = (
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "MODEL_ARMOR"),
+)
+_MALFORMED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
+_STOPS = {
+    "STOP": "end_turn",
+    "MAX_TOKENS": "max_tokens",
+    "CONTINUATION": "max_tokens",
+    **dict.fromkeys(_REFUSALS, "refusal"),
+    **dict.fromkeys(_MALFORMED, "schema_enforcement_failed"),
+}
+
+
+def encode_contents(messages: Sequence[Message]) -> Iterator[Json]:
+    """Results get a turn to themselves, since Gemini counts its parts against the calls."""
+    for turn in turns(messages, DIALECT):
+        if turn.results:
+            yield {"role": "user", "parts": [_response(result) for result in turn.results]}
+        if turn.blocks:
+            role = "model" if turn.role == "assistant" else "user"
+            yield {"role": role, "parts": _parts(turn.blocks)}
+
+
+def _response(result: ToolResult) -> Json:
+    response = {"error" if result.is_error else "output": result_text(result)}
+    name = acceptable(result.name, _LONGEST_NAME)
+    return {"function_response": {"id": result.call_id, "name": name, "response": response}}
+
+
+def _parts(blocks: list[Block]) -> list[Json]:
+    """An opaque block is a whole part, or else the signature of the block that follows it."""
+    parts: list[Json] = []
+    signature: Json = {}
+    for block in blocks:
+        if isinstance(block, Opaque) and block.data.keys() == {_SIGNATURE}:
+            signature = block.data
+        elif not isinstance(block, ToolResult):
+            parts.append(_part(block) | signature)
+            signature = {}
+    if first_call := next((part for part in parts if "function_call" in part), None):
+        first_call.setdefault(_SIGNATURE, _UNSIGNED)
+    return parts
+
+
+def _part(block: Text | Media | ToolCall | Opaque) -> Json:
+    match block:
+        case Text():
+            return {"text": block.text}
+        case Media():
+            return {"inline_data": {"mime_type": block.media_type, "data": block.data}}
+        case ToolCall():
+            name = acceptable(block.name, _LONGEST_NAME)
+            return {"function_call": {"id": block.id, "name": name, "args": block.arguments}}
+        case Opaque():
+            return block.data
+
+
+class ContentReader(Reader):
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        super().__init__(on_text)
+        self._blocks: list[Block] = []
+        self._text: list[str] = []
+        self._stop = ""
+
+    def take(self, event: Json) -> str:
+        if usage := event.get("usage_metadata"):
+            self.usage = Usage(
+                usage.get("prompt_token_count", 0) + usage.get("tool_use_prompt_token_count", 0),
+                usage.get("candidates_token_count", 0) + usage.get("thoughts_token_count", 0),
+                usage.get("cached_content_token_count", 0),
+            )
+        candidate = (event.get("candidates") or [{}])[0]
+        if finish := candidate.get("finish_reason"):
+            self._stop = _STOPS.get(finish, finish)
+        elif event.get("prompt_feedback", {}).get("block_reason"):
+            self._stop = "refusal"
+        self.complete = bool(self._stop)
+        return "".join(map(self._take_part, candidate.get("content", {}).get("parts", ())))
+
+    def _take_part(self, part: Json) -> str:
+        text: str = "" if part.get("thought") else part.get("text", "")
+        signature = [Opaque(DIALECT, {_SIGNATURE: part[_SIGNATURE]})] if _SIGNATURE in part else []
+        if call := part.get("function_call"):
+            call_id = call.get("id") or new_id()
+            self._add(*signature, ToolCall(call_id, call.get("name", ""), call.get("args", {})))
+        elif signature and text.strip():
+            self._add(*signature, Text(text))
+        elif signature:  # Blank text is not kept as text, so the part stays whole.
+            self._add(Opaque(DIALECT, {"text": "", **part} if len(part) == 1 else part))
+        elif text:
+            self._text.append(text)
+        elif "text" not in part and part:
+            self._add(Opaque(DIALECT, part))
+        return text
+
+    def _add(self, *blocks: Block) -> None:
+        if self._text:
+            self._blocks.append(Text(join(self._text)))
+            self._text = []
+        self._blocks += blocks
+
+    def reply(self) -> Reply:
+        self._add()
+        called = self._stop == "end_turn" and any(isinstance(b, ToolCall) for b in self._blocks)
+        return Reply(self._blocks, "tool_use" if called else self._stop, self.usage)

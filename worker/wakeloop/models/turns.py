@@ -1,0 +1,37 @@
+"""History for APIs whose roles must alternate, and whose tool results hold only text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from wakeloop.messages import Block, Media, Message, Opaque, Text, ToolResult
+
+
+class Turn(NamedTuple):
+    role: str
+    results: list[ToolResult]
+    blocks: list[Block]
+    """What follows the results, starting with the images and PDFs that they hold."""
+
+
+def turns(messages: Sequence[Message], dialect: str) -> Iterator[Turn]:
+    """Merges neighbours, and leaves out other providers' blocks and messages of thought alone."""
+    spoken = (m for m in messages if not all(isinstance(block, Opaque) for block in m.blocks))
+    for role, neighbours in groupby(spoken, lambda message: message.role):
+        turn = Turn(role, [], [])
+        for block in (block for message in neighbours for block in message.blocks):
+            if isinstance(block, ToolResult):
+                turn.results.append(block)
+                if media := _media(block):
+                    turn.blocks.extend([Text(f"Attached to the result of {block.name}:"), *media])
+            elif not isinstance(block, Opaque) or block.provider == dialect:
+                turn.blocks.append(block)
+        yield turn
+
+
+def result_text(result: ToolResult) -> str:
+    return result.text or ("See the attachment that follows." if _media(result) else "No output.")
+
+
+def _media(result: ToolResult) -> list[Media]:
+    return [part for part in result.content if isinstance(part, Media)]
