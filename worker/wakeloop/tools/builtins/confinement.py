@@ -34,7 +34,8 @@ class Workspace:
             raise ToolError("A path cannot hold NUL.")
         named = self.root / path
         real = _real(named)
-        if not real.is_relative_to(self.root):
+        # At a loop of links, resolving gives up and may leave a link that leads anywhere.
+        if not real.is_relative_to(self.root) or _real(real) != real:
             raise ToolError(f"{path} is outside the workspace. Use a path inside it.")
         if self._is_protected(real) or self._is_protected(Path(os.path.normpath(named))):
             raise ToolError(f"{path} is protected: it may hold secrets, settings or state.")

@@ -55,13 +55,18 @@ class Workspaces:
     async def _make_ready(self, context: ToolContext) -> None:
         path = self.path(context)
         if self._prepare is None:
-            await in_thread(lambda: self._make_folder(path))
+            await in_thread(lambda: self._use_unprepared(path))
             return
         if path not in self._preparing:
             self._preparing[path] = task = asyncio.create_task(self._fill(path, context))
             task.add_done_callback(lambda _: self._preparing.pop(path))
         # A synchronous function cannot be stopped, so its lock must outlast a cancelled call.
         await asyncio.shield(self._preparing[path])
+
+    def _use_unprepared(self, path: Path) -> None:
+        # What is made from now on must never be taken for the remains of a failed attempt.
+        record_path(self._folder, path).unlink(missing_ok=True)
+        self._make_folder(path)
 
     async def _fill(self, path: Path, context: ToolContext) -> None:
         assert self._prepare

@@ -3,8 +3,8 @@
 import asyncio
 import contextvars
 import math
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from wakeloop.config.mcp import McpSettings
 from wakeloop.errors import describe
 from wakeloop.redaction import redact
 from wakeloop.tools.base import ToolError
+from wakeloop.tools.mcp.schemas import forgive_odd_schemas
 from wakeloop.tools.mcp.transports import over_http, over_stdio
 
 _KEPT_BYTES = 16_000  # More than is shown, so that no secret is cut before it is masked.
@@ -88,13 +89,23 @@ class Connection:
             return over_http(url, self._settings, self._note)
         assert self._settings.command
         return over_stdio(
-            self._settings.command, self._settings, self._folder, self._note, self.close
+            self._settings.command, self._settings, self._folder, self._note, self._ending
         )
+
+    @contextmanager
+    def _ending(self) -> Iterator[None]:
+        self.retired = True
+        yield
+        self.close()
 
     async def _serve(self, transport: Any) -> None:
         # Refusing a result for its shape would hide the outcome of a call that has acted.
         async with Client(
-            transport, message_handler=self._on_message, cache=None, validate_tool_results=False
+            transport,
+            message_handler=self._on_message,
+            middleware=[forgive_odd_schemas],
+            cache=None,
+            validate_tool_results=False,
         ) as client:
             self._life.deadline = math.inf
             self._client = client

@@ -1,23 +1,36 @@
 """Turns an MCP tool's result into blocks for the model."""
 
 import json
+from contextlib import suppress
+from typing import Any
 
 from mcp import types
 
+from wakeloop.errors import InvalidInput
 from wakeloop.messages import Media, Text, text_of
 from wakeloop.redaction import redact
+from wakeloop.text import parse_json
 from wakeloop.tools.base import ToolError
 
 
 def blocks_of(result: types.CallToolResult) -> list[Text | Media]:
     blocks = [_block(content) for content in result.content]
-    # Servers are meant to repeat structured content as text, and then it is not paid for twice.
-    has_text = any(isinstance(c, types.TextContent) and c.text.strip() for c in result.content)
-    if result.structured_content is not None and not has_text:
-        blocks.append(Text(json.dumps(result.structured_content, ensure_ascii=False)))
+    data = result.structured_content
+    if data is not None and not _repeats(text_of(blocks, "\n"), data):
+        blocks.append(Text(json.dumps(data, ensure_ascii=False)))
     if result.is_error:
         raise ToolError(redact(text_of(blocks, "\n")).strip() or "The tool failed, with no reason.")
     return blocks
+
+
+def _repeats(text: str, data: Any) -> bool:
+    """Most servers send structured content as text too, which need not be paid for twice."""
+    is_wrapper = isinstance(data, dict) and len(data) == 1  # SDKs wrap a plain value in an object.
+    if text and is_wrapper and ("result" in data or text in data.values()):
+        return True
+    with suppress(InvalidInput):
+        return bool(parse_json(text) == data)
+    return False
 
 
 def _block(content: types.ContentBlock) -> Text | Media:

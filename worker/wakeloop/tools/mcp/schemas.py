@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from functools import cache
 from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
-from referencing import Registry
+from mcp.client import MCPMessage, SendNext
+from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
 from wakeloop.text import clip
@@ -20,14 +22,32 @@ _META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 _PATTERN_SECONDS = 0.05
 
 
+async def forgive_odd_schemas(message: MCPMessage, send: SendNext) -> dict[str, Any]:
+    """Middleware. The SDK would refuse a whole listing for the top level of one schema."""
+    result = await send(message)
+    if message.method == "tools/list":
+        for tool in result.get("tools", []):
+            tool.pop("outputSchema", None)
+            schema = _as_object(tool.get("inputSchema"))
+            properties = _as_object(schema.get("properties"))
+            if not isinstance(schema.get("required", []), list):
+                del schema["required"]
+            tool["inputSchema"] = schema | {
+                "type": "object",
+                "properties": {name: _as_object(shape) for name, shape in properties.items()},
+            }
+    return result
+
+
 def acceptable(schema: dict[str, Any]) -> dict[str, Any]:
     """A plain object in valid draft 2020-12, since one odd schema fails a whole request.
 
     It may allow more than the original, against which arguments are still checked.
     """
-    schema = _without_outside_references(schema)
+    schema = deepcopy(schema)
     while error := next(_META.iter_errors(schema), None):
         _drop(schema, list(error.absolute_path))
+    _tidy(DRAFT202012.create_resource(schema))
     properties, required = _members(schema, schema, set())
     top = {key: value for key, value in schema.items() if key not in _NOT_AT_TOP}
     top |= {"type": "object", "properties": properties}
@@ -49,6 +69,10 @@ def validator(schema: dict[str, Any]) -> Callable[[dict[str, Any]], dict[str, An
     return validate
 
 
+def _as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def _problem(error: ValidationError) -> str:
     message = error.message.replace(repr(error.instance), clip(repr(error.instance), 80))
     return f"{'.'.join(map(str, error.absolute_path))}: {clip(message, 400)}".removeprefix(": ")
@@ -65,16 +89,15 @@ def _with_timed_patterns(kind: Any) -> Any:
     return validators.extend(kind, {"pattern": pattern})  # type: ignore[no-untyped-call]
 
 
-def _without_outside_references(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_outside_references(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without_outside_references(item)
-        for key, item in value.items()
-        if not (key == "$ref" and isinstance(item, str) and not item.startswith("#"))
-    }
+def _tidy(schema: Resource[Any]) -> None:
+    """Providers follow no outside reference, and some refuse an array without `items`."""
+    if isinstance(keywords := schema.contents, dict):
+        if not keywords.get("$ref", "#").startswith("#"):
+            del keywords["$ref"]
+        if keywords.get("type") == "array":
+            keywords.setdefault("items", {})
+        for part in schema.subresources():
+            _tidy(part)
 
 
 def _drop(schema: Any, path: list[str | int]) -> None:

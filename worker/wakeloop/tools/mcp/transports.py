@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import IO, Any
@@ -14,7 +14,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
 from wakeloop.config.mcp import McpSettings
 from wakeloop.text import parse_json
@@ -24,6 +24,8 @@ from wakeloop.tools.threads import in_thread
 MAX_MESSAGE = 64 * 2**20
 _GRACE = 1.0
 Note = Callable[[bytes], None]
+Ending = Callable[[], AbstractContextManager[None]]
+"""Entered as soon as a server is seen to go, and left once its last words are noted."""
 
 
 @asynccontextmanager
@@ -48,18 +50,16 @@ async def over_http(url: str, settings: McpSettings, note: Note) -> AsyncIterato
 
 @asynccontextmanager
 async def over_stdio(
-    command: list[str], settings: McpSettings, folder: Path, note: Note, ended: Callable[[], None]
+    command: list[str], settings: McpSettings, folder: Path, note: Note, ending: Ending
 ) -> AsyncIterator[Any]:
     """The SDK's own transport hides its process: it misses an idle death and leaves orphans."""
     env = get_default_environment() | settings.env
     async with running(command, folder, env, _GRACE, stdin=PIPE, stdout=PIPE, stderr=PIPE) as child:
-        yield _streams(child, note, ended)
+        yield _streams(child, note, ending)
 
 
 @asynccontextmanager
-async def _streams(
-    child: Popen[bytes], note: Note, ended: Callable[[], None]
-) -> AsyncIterator[Any]:
+async def _streams(child: Popen[bytes], note: Note, ending: Ending) -> AsyncIterator[Any]:
     arrived, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -71,11 +71,11 @@ async def _streams(
         exited = asyncio.create_task(in_thread(child.wait))
         try:
             await asyncio.wait([readers[0], exited], return_when=asyncio.FIRST_COMPLETED)
-            # Its last words may be on their way, but a descendant can hold the pipes open.
-            await asyncio.wait([*readers, exited], timeout=_GRACE)
-            if child.returncode is not None:
-                note(f"\n[exit status {child.returncode}]".encode())
-            ended()
+            with ending():
+                # Its last words may be on their way, but a descendant can hold the pipes open.
+                await asyncio.wait([*readers, exited], timeout=_GRACE)
+                if child.returncode is not None:
+                    note(f"\n[exit status {child.returncode}]".encode())
         finally:
             for task in (*readers, exited):
                 task.cancel()
@@ -94,16 +94,27 @@ async def _receive(
     async with reading(pipe, MAX_MESSAGE) as lines:
         try:
             async for line in lines:
-                try:
-                    message = jsonrpc_message_adapter.validate_python(parse_json(line))
-                except ValueError:
-                    note(line)  # Many servers print a banner or a log line here.
-                else:
+                if message := _parse(line):
                     await arrived.send(SessionMessage(message))
+                else:
+                    note(line)  # Many servers print a banner or a log line here.
         except ValueError:
             note(f"\n[a message was larger than {MAX_MESSAGE >> 20} MB]".encode())
         except (anyio.BrokenResourceError, anyio.ClosedResourceError):
             pass
+
+
+def _parse(line: bytes) -> JSONRPCMessage | None:
+    """A malformed reply becomes an error, so that its call does not wait out its time limit."""
+    value = None
+    with suppress(ValueError):
+        value = parse_json(line)
+        return jsonrpc_message_adapter.validate_python(value)
+    if isinstance(value, dict) and "jsonrpc" in value and "method" not in value:
+        with suppress(ValueError):
+            error = ErrorData(code=PARSE_ERROR, message="Its reply is malformed.")
+            return JSONRPCError(jsonrpc="2.0", id=value.get("id"), error=error)
+    return None
 
 
 async def _note_errors(pipe: IO[bytes] | None, note: Note) -> None:

@@ -1,0 +1,52 @@
+"""Calls tools as the agent loop does, for tests that need no model."""
+
+import asyncio
+import json
+from pathlib import Path
+
+from support.processes import eventually, is_alive
+from wakeloop.config.builtins import FetchSettings, ShellSettings, WorkspaceSettings
+from wakeloop.tools.base import ToolContext
+from wakeloop.tools.builtins import builtin_tools, workspace_path
+
+
+async def call(tool, arguments, *, session="main", tenant=None, emit=lambda event: None):
+    context = ToolContext("run", "agent", session, tenant, None, {}, tool.name, "key", emit)
+    return await tool.call(tool.validate(arguments), context)
+
+
+async def until(condition):
+    """`eventually`, with the event loop left running."""
+    return await asyncio.to_thread(eventually, condition)
+
+
+async def pids_in(path):
+    """The process ids that a child writes to a file, as a JSON list on one line."""
+    await until(lambda: path.exists() and path.read_text().endswith("\n"))
+    return json.loads(path.read_text())
+
+
+async def all_end(pids):
+    await until(lambda: not any(map(is_alive, pids)))
+
+
+class Builtins:
+    """An agent's built-ins in a project folder, called like `await tools.shell(command=...)`."""
+
+    def __init__(self, folder, workspace=None, shell=None, fetch=None):
+        folder = Path(folder)
+        settings = WorkspaceSettings.model_validate(workspace or {}, context={"folder": folder})
+        self.root = settings.path or workspace_path(folder, None, "agent", "main")
+        self.by_name = builtin_tools(
+            workspace=settings,
+            shell=ShellSettings(**shell or {}),
+            fetch=FetchSettings(**fetch or {}),
+            folder=folder,
+            config_file=folder / "wakeloop.toml",
+        )
+
+    def __getattr__(self, name):
+        def invoke(session="main", tenant=None, **arguments):
+            return call(self.by_name[name], arguments, session=session, tenant=tenant)
+
+        return invoke
