@@ -44,6 +44,14 @@ async def test_background_processes_end_with_the_command(tmp_path):
     await all_end(await pids_in(tools.root / "pids"))
 
 
+async def test_processes_that_are_still_forking_are_caught(tmp_path):
+    tools = Builtins(tmp_path)
+    forker = "for i in $(seq 200); do sleep 60 & echo $! >> pids; done"
+    await tools.shell(command=f"set -m; sh -c '{forker}' & until [ -s pids ]; do :; done")
+    pids = [int(pid) for pid in (tools.root / "pids").read_text().split()]
+    await all_end(pids)
+
+
 async def test_a_timeout_ends_everything_and_shows_the_output_so_far(tmp_path):
     tools = Builtins(tmp_path, shell={"timeout": "2s"})
     with pytest.raises(ToolError, match=r"begun\n\[Killed after 2 s. It may have acted"):

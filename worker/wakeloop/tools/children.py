@@ -72,15 +72,24 @@ def _end(child: Popen[bytes], watcher: Popen[bytes], grace: float) -> None:
                 child.wait(grace)
             child.terminate()
         family |= _family(child.pid)
-    with suppress(*_GONE):
-        os.killpg(child.pid, signal.SIGKILL)
-    for process in family:
-        with suppress(*_GONE):
-            process.kill()
+    _kill(child.pid, family)
     with watcher:
         watcher.kill()
     with suppress(TimeoutExpired):
         child.wait(5)
+
+
+def _kill(leader: int, family: set[psutil.Process]) -> None:
+    with suppress(*_GONE):
+        os.killpg(leader, signal.SIGKILL)
+    killed: set[psutil.Process] = set()
+    for _ in range(10):  # A member of another group may have forked since it was found.
+        for process in family:
+            with suppress(*_GONE):
+                process.kill()
+        killed |= family
+        if not (family := _family(leader) - killed):
+            return
 
 
 def _family(leader: int) -> set[psutil.Process]:
