@@ -1,1 +1,47 @@
 """Wakeloop: an event-driven background worker for AI agents."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wakeloop.app import RunHandle as RunHandle
+    from wakeloop.app import Wakeloop as Wakeloop
+    from wakeloop.config.agents import Limits as Limits
+    from wakeloop.errors import WakeloopError as WakeloopError
+    from wakeloop.intake.prompt import Attachment as Attachment
+    from wakeloop.models.base import Model as Model
+    from wakeloop.runs import Run as Run
+    from wakeloop.standalone import Agent as Agent
+    from wakeloop.standalone import Result as Result
+    from wakeloop.tools.base import Markdown as Markdown
+    from wakeloop.tools.base import Progress as Progress
+    from wakeloop.tools.base import ToolContext as ToolContext
+    from wakeloop.tools.base import ToolError as ToolError
+    from wakeloop.tools.base import ToolReturn as ToolReturn
+    from wakeloop.tools.functions import tool as tool
+
+# Imported on first use, so that a program pays only for the parts that it needs.
+_MODULES = {
+    "Agent": "standalone",
+    "Attachment": "intake.prompt",
+    "Limits": "config.agents",
+    "Markdown": "tools.base",
+    "Model": "models.base",
+    "Progress": "tools.base",
+    "Result": "standalone",
+    "Run": "runs",
+    "RunHandle": "app",
+    "ToolContext": "tools.base",
+    "ToolError": "tools.base",
+    "ToolReturn": "tools.base",
+    "Wakeloop": "app",
+    "WakeloopError": "errors",
+    "tool": "tools.functions",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"wakeloop.{_MODULES[name]}"), name)

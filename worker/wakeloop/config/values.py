@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    ValidationError,
     ValidationInfo,
     model_validator,
 )
@@ -27,7 +28,7 @@ _CENTURY = 100 * 366 * 86400
 class Section(BaseModel):
     """A table of settings, which answers an unknown key with the nearest known one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -36,6 +37,20 @@ class Section(BaseModel):
             key = min(map(str, unknown))
             raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
         return table
+
+
+def explain(error: ValidationError) -> list[str]:
+    """A line per mistake: the key, then what is wrong."""
+    lines = []
+    for mistake in error.errors():
+        key = ".".join(str(part) for part in mistake["loc"] if part != "[key]")
+        message = mistake["msg"].removeprefix("Value error, ")
+        if mistake["type"] == "missing":
+            message = "this is required."
+        elif mistake["type"] == "model_type":
+            message = "this should be a table of keys and values."
+        lines.append(f"{key}: {message}" if key else message)
+    return lines
 
 
 def to_seconds(value: Any) -> Any:

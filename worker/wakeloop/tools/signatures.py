@@ -37,7 +37,7 @@ class Signature:
         del self.schema["title"]
 
     def _fields(self, function: Callable[..., Any], notes: dict[str, str | None]) -> dict[str, Any]:
-        fields = {}
+        fields: dict[str, Any] = {}
         for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
             kind = Any if parameter.annotation is parameter.empty else parameter.annotation
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -61,6 +61,8 @@ class Signature:
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"Invalid arguments. {'; '.join(problems)}") from None
+        except Exception as error:  # pydantic lets most errors of a user's validator through.
+            raise ToolError(f"Invalid arguments. {describe(error)}") from error
         return dict(zip(self._names, values, strict=True))
 
 

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Call on a daemon thread of its own: one that never returns fills no pool and blocks no exit."""
+    """Call on a daemon thread, so that a call that hangs fills no pool and blocks no exit."""
     loop = asyncio.get_running_loop()
     finished = asyncio.Event()
     returned: list[T] = []

@@ -1,0 +1,31 @@
+"""Tools for what does not fit in the context: long results, and a large catalogue of tools."""
+
+import msgspec
+from pydantic import PositiveInt
+
+from wakeloop.agent.ranking import best_matches
+from wakeloop.agent.toolbox import schema_of
+from wakeloop.agent.work import RunContext
+from wakeloop.tools.base import ToolError
+
+
+async def read_result(number: int, context: RunContext, page: PositiveInt = 1) -> str:
+    """Read a page of a result that was cut."""
+    size = context.work.result_size() // 2  # Characters can take several bytes each.
+    found = await context.work.journal.original(number, (page - 1) * size, size)
+    if found is None:
+        raise ToolError(f"There is no result {number}.")
+    text, length = found
+    pages = max(-(-length // size), 1)
+    if page > pages:
+        raise ToolError(f"Result {number} has {pages} pages.")
+    return f"[Page {page} of {pages}]\n{text}"
+
+
+async def find_tools(query: str, context: RunContext) -> str:
+    """Search your many other tools by keywords. Call what you find with use_tool."""
+    tools = list(context.work.toolbox.tools.values())
+    found = best_matches(query, tools, lambda tool: f"{tool.name} {tool.description}", 5)
+    if not found:
+        return f"Nothing matches. The tools are: {', '.join(tool.name for tool in tools)}"
+    return "\n".join(msgspec.json.encode(schema_of(tool)).decode() for tool in found)

@@ -1,0 +1,43 @@
+"""Tools with which an agent asks to be woken later, in its own session."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from wakeloop.agent.work import RunContext
+from wakeloop.config.values import to_seconds
+from wakeloop.intake.prompt import Prompt
+from wakeloop.tools.base import ToolError
+
+_LONGEST = 366 * 86400
+_Name = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+async def wake_later(name: _Name, after: str, prompt: str, context: RunContext) -> str:
+    """Get a prompt in this session later. Finish your reply as usual; nothing waits meanwhile.
+
+    Args:
+        name: A wake of the same name that is still to come is replaced.
+        after: A duration, such as "15m", "2h" or "1d".
+        prompt: What to tell yourself then.
+    """
+    work, asked = context.work, context.work.host.prompt
+    if asked.wakes >= work.limits.wakes:
+        raise ToolError(f"Not set: you have woken yourself {asked.wakes} times in a row.")
+    if not 0 < (delay := to_seconds(after)) <= _LONGEST:
+        raise ToolError("Not set: `after` must be more than nothing, and at most a year.")
+    inherited = {"tenant", "metadata", "payload", "deliver", "priority", "limits", "depth"}
+    future = Prompt.parse(
+        asked.model_dump(include=inherited, exclude_unset=True)
+        | {"prompt": prompt, "agent": context.agent, "session": context.session, "delay": delay}
+        | {"origin": f"wake:{name}", "wake": name, "wakes": asked.wakes + 1}
+        | {"idempotency_key": context.idempotency_key, "key_scope": "wake"}
+    )
+    await work.host.submit(future)
+    return f"You will be woken in {after}."
+
+
+async def cancel_wake(name: _Name, context: RunContext) -> str:
+    """Cancel a wake that you set."""
+    found = await context.work.host.cancel_wake(name)
+    return "Cancelled." if found else "No wake of that name is still to come."

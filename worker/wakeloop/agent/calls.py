@@ -1,0 +1,150 @@
+"""Runs a step's tool calls side by side. Each ends with exactly one result."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from wakeloop import events
+from wakeloop.agent import gate
+from wakeloop.agent.outcomes import Parked, Stop
+from wakeloop.agent.permit import permit
+from wakeloop.agent.toolbox import meant_by
+from wakeloop.agent.work import RunContext, Work
+from wakeloop.errors import describe
+from wakeloop.messages import Text, ToolCall
+from wakeloop.redaction import redact
+from wakeloop.text import clean
+from wakeloop.tools.base import Tool, ToolError
+
+_MAY_HAVE_ACTED = "It may have acted all the same, so check before you try it again."
+_CLEAN_UP_SECONDS = 2
+_MAX_STORED_EVENT_BYTES = 2 * 2**20
+
+_Result = tuple[gate.Content, bool]
+
+
+@dataclass(slots=True)
+class _Running:
+    call: ToolCall
+    tool: Tool
+    deadline: float
+
+
+async def run_calls(work: Work) -> None:
+    """Raises `Stop` if some calls must wait, once the others have finished."""
+    step = _Step(work)
+    permitted = []
+    for call in work.history.open_calls:
+        try:
+            permitted.append((call, *await permit(work, call)))
+        except ToolError as error:
+            step.finish(call, _error(str(error)))
+        except Stop as wait:
+            step.wait_for(wait)
+    for call, tool, _ in permitted:
+        work.record(events.ToolStarted(call.id, tool.name, meant_by(call)[1]))
+    await work.journal.commit()
+    for call, tool, arguments in permitted:
+        step.start(call, tool, arguments)
+    await step.collect()
+
+
+def context_for(work: Work, tool: str, call: str = "", emit: Any = lambda _: None) -> RunContext:
+    host, prompt = work.host, work.host.prompt
+    key = f"{host.run}-{work.tally.steps}-{call or tool}"
+    about = prompt.tenant, prompt.payload, prompt.metadata
+    return RunContext(host.run, host.agent, host.session, *about, tool, key, emit, work)
+
+
+class _Step:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._loop = asyncio.get_running_loop()
+        self._size = work.result_size(len(work.history.messages[-1].calls))
+        self._running: dict[asyncio.Task[_Result | Stop], _Running] = {}
+        self._waits: list[Parked] = []
+
+    def start(self, call: ToolCall, tool: Tool, arguments: dict[str, Any]) -> None:
+        # The watchdog reads the task's name, to say which tool has blocked the loop.
+        task = self._loop.create_task(self._call(call, tool, arguments), name=f"tool {tool.name}")
+        self._running[task] = _Running(call, tool, self._loop.time() + tool.timeout)
+
+    def wait_for(self, stop: Stop) -> None:
+        if not isinstance(stop.outcome, Parked):
+            raise stop
+        self._waits.append(stop.outcome)
+
+    def finish(self, call: ToolCall, result: _Result) -> None:
+        journal, (content, is_error) = self._work.journal, result
+        name = meant_by(call)[0]
+        # A page is already sized to fit, and cutting it would hide its end for good.
+        content = gate.capped(content, None if name == "read_result" else self._size, journal)
+        self._work.record(events.ToolFinished(call.id, name, content, is_error, journal.position))
+
+    async def collect(self) -> None:
+        try:
+            while self._running:
+                patience = min(r.deadline for r in self._running.values()) - self._loop.time()
+                await asyncio.wait(self._running, timeout=patience, return_when="FIRST_COMPLETED")
+                self._settle(self._loop.time(), "The call passed its time limit of {:g} s.")
+                await self._work.journal.commit()
+        finally:
+            if abandoned := list(self._running):
+                self._settle(float("inf"), "The call was cancelled.")
+                await asyncio.wait(abandoned, timeout=_CLEAN_UP_SECONDS)
+        if waits := self._waits:
+            children = tuple(child for wait in waits for child in wait.children)
+            reason = "; ".join(dict.fromkeys(wait.reason for wait in waits))
+            raise Stop(Parked(reason, min(wait.seconds for wait in waits), children=children))
+
+    def _settle(self, now: float, too_late: str) -> None:
+        """Record the calls that are done, and give up those that are past their deadline."""
+        for task, running in list(self._running.items()):
+            if task.done():
+                result = task.result()
+            elif running.deadline <= now:
+                task.cancel()
+                result = _error(f"{too_late.format(running.tool.timeout)} {_MAY_HAVE_ACTED}")
+            else:
+                continue
+            del self._running[task]
+            if isinstance(result, Stop):
+                self.wait_for(result)
+            else:
+                self.finish(running.call, result)
+
+    async def _call(self, call: ToolCall, tool: Tool, arguments: dict[str, Any]) -> _Result | Stop:
+        context = context_for(self._work, tool.name, call.id, self._emitter(call, tool))
+        try:
+            with self._work.host.tracer.tool(tool.name, call.id):
+                return await gate.content_of(await tool.call(arguments, context)), False
+        except Stop as wait:
+            return wait
+        except BaseException as error:  # Also sys.exit(): runs must not share a fate.
+            return _error(describe(error))
+
+    def _emitter(self, call: ToolCall, tool: Tool) -> Callable[[Any], None]:
+        allowance, home = _MAX_STORED_EVENT_BYTES, threading.get_ident()
+
+        def publish(event: events.ToolEvent) -> None:
+            nonlocal allowance
+            if any(running.call is call for running in self._running.values()):
+                allowance -= len(msgspec.json.encode(event))
+                (self._work.record if allowance >= 0 else self._work.journal.announce)(event)
+
+        def emit(value: Any) -> None:
+            event = events.ToolEvent(call.id, tool.name, type(value).__name__, gate.jsonable(value))
+            if threading.get_ident() == home:
+                publish(event)
+            else:
+                self._loop.call_soon_threadsafe(publish, event)
+
+        return emit
+
+
+def _error(message: str) -> _Result:
+    return [Text(clean(redact(message)))], True

@@ -1,0 +1,146 @@
+"""Shortens a conversation. Every function here is pure, and keeps calls with their results."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from wakeloop.agent import tokens
+from wakeloop.agent.gate import CUT_MARK, byte_length, head, read_hint
+from wakeloop.agent.history import History, without_opaque
+from wakeloop.messages import Block, Media, Message, Text, ToolCall, ToolResult
+from wakeloop.text import clip
+
+SUMMARY_TITLE = "Earlier parts of this conversation were removed to save space. In short:"
+_WITHDRAWN = "[Removed, because the model's provider refused it.]"
+_WORTH_CLEARING = 300
+
+
+@dataclass(frozen=True)
+class Split:
+    """`older` may be cleared or summarised. `recent` stays, and starts at a step's edge."""
+
+    older: list[Message]
+    recent: list[Message]
+    prompt: Message | None
+
+    def cleared(self) -> list[Message]:
+        return [m if m == self.prompt else _cleared(m, 0) for m in self.older] + self.recent
+
+    def summarised(self, summary: str, history: History) -> list[Message]:
+        parts = [(SUMMARY_TITLE, summary), ("Your plan:", history.plan)]
+        parts.append(("Your notes:", history.notes))
+        opening = Message("user", [Text(f"{title}\n{text}") for title, text in parts if text])
+        pinned = [self.prompt] if self.prompt and self.prompt not in self.recent else []
+        return [opening, *pinned, *self.recent]
+
+
+def split(history: History, keep: int) -> Split:
+    """Keep the last steps that fit in `keep` tokens. The open prompt is not counted."""
+    messages, prompt = without_opaque(history.messages), history.prompt
+
+    def size(part: list[Message]) -> int:
+        return tokens.of_messages(message for message in part if message != prompt)
+
+    edges = [n for n, message in enumerate(messages) if not _is_results(message)]
+    start, used = len(messages), 0
+    for edge in reversed(edges):
+        used += size(messages[edge:start])
+        if used > keep:
+            break
+        start = edge
+    if start < len(messages) or not edges:
+        return Split(messages[:start], messages[start:], prompt)
+    # Even the last step is too large. The model has not seen its results, so try to keep their
+    # beginnings.
+    last = messages[edges[-1] :]
+    share = keep * tokens.BYTES_PER_TOKEN // (2 * len(last[-1].blocks))
+    shrunk = [_cleared(message, share) for message in last]
+    if size(shrunk) > 2 * keep:
+        return Split(messages, [], prompt)
+    return Split(messages[: edges[-1]], shrunk, prompt)
+
+
+def stripped(history: History) -> list[Message]:
+    """Without the blocks that a provider may come to refuse: signed thinking, and old media."""
+    messages = without_opaque(history.messages)
+    return [m if m == history.prompt else _cleared(m, None) for m in messages]
+
+
+def withdrawn(history: History) -> list[Message]:
+    """Without what was added since the last reply, which would be refused again and again."""
+    messages = without_opaque(history.messages)
+    for n in reversed(range(len(messages))):
+        if messages[n].role == "assistant":
+            break
+        if not messages[n].text.startswith(SUMMARY_TITLE):
+            messages[n] = Message("user", [_withdraw(block) for block in messages[n].blocks])
+    return messages
+
+
+def transcript(messages: list[Message], size: int) -> str:
+    """The messages as text of at most `size` bytes. Long entries give way first, then old ones."""
+    lines = [line for message in messages for line in _lines(message)]
+    earlier = head(lines.pop(0), size // 3) if lines and SUMMARY_TITLE in lines[0][:100] else ""
+    left = size - byte_length(earlier)
+    share = max(_fair_share(sorted(map(byte_length, lines)), left), 160)
+    kept = []
+    for line in reversed(lines):
+        shown = head(line, share - 5)
+        left -= byte_length(shown) + 3
+        if left < 0:
+            break
+        kept.append(shown if shown == line else f"{shown}…")
+    return "\n".join([earlier, *reversed(kept)]).strip()
+
+
+def _fair_share(ascending: list[int], total: int) -> int:
+    """The longest that any entry may be, if the short ones are kept whole."""
+    for n, length in enumerate(ascending):
+        if length + 3 > (share := total // (len(ascending) - n)):
+            return share
+        total -= length + 3
+    return total + 5 + max(ascending, default=0)
+
+
+def _lines(message: Message) -> list[str]:
+    lines = []
+    for block in message.blocks:
+        if isinstance(block, Text):
+            lines.append(f"{message.role}: {block.text}")
+        elif isinstance(block, ToolCall):
+            lines.append(f"call {block.name}: {msgspec.json.encode(block.arguments).decode()}")
+        elif isinstance(block, ToolResult):
+            lines.append(f"{'error' if block.is_error else 'result'} {block.number}: {block.text}")
+    return lines
+
+
+def _is_results(message: Message) -> bool:
+    return isinstance(message.blocks[0], ToolResult)
+
+
+def _cleared(message: Message, shown: int | None) -> Message:
+    """Replace media with notes, and cut results to `shown` bytes unless that is None."""
+    return Message(message.role, [_clear(block, shown) for block in message.blocks])
+
+
+def _clear(block: Block, shown: int | None) -> Block:
+    if isinstance(block, Media):
+        return _media_note(block)
+    if not isinstance(block, ToolResult):
+        return block
+    content: list[Text | Media] = [
+        _media_note(part) if isinstance(part, Media) else part for part in block.content
+    ]
+    if shown is not None and len(block.text) > shown + _WORTH_CLEARING:
+        content = [Text(f"{head(block.text, shown)}{CUT_MARK} {read_hint(block.number)}]".strip())]
+    return msgspec.structs.replace(block, content=content)
+
+
+def _media_note(media: Media) -> Text:
+    return Text(f"[{clip(media.media_type, 60)} content was removed.]")
+
+
+def _withdraw(block: Block) -> Block:
+    if isinstance(block, ToolResult):
+        return msgspec.structs.replace(block, content=[Text(_WITHDRAWN)])
+    return Text(_WITHDRAWN)

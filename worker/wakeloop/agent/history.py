@@ -1,0 +1,111 @@
+"""A session's conversation, read from its journal. The same events always give the same bytes."""
+
+from wakeloop import events
+from wakeloop.messages import Block, Media, Message, Opaque, Text, ToolCall, ToolResult
+
+NOT_RUN = "This call was not run, because its run ended first."
+OUTCOME_UNKNOWN = (
+    "This call was interrupted and its outcome is unknown: it may or may not have acted. "
+    "Check before you try it again."
+)
+
+
+class History:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.prefix: str | None = None
+        self.notes = ""
+        self.plan = ""
+        self.recalled = 0
+        """The version of the newest fact that the conversation has been told."""
+        self.prompt: Message | None = None
+        """The open run's prompt."""
+        self.reply: events.ModelReplied | None = None
+        """The latest reply, until it has been acted on."""
+        self.measured: tuple[int, int] | None = None
+        """Tokens that the provider last counted, and how many messages that covered."""
+        self.call_ids: set[str] = set()
+        self.started: set[str] = set()
+        self.asked: set[str] = set()
+        self._calls: list[ToolCall] = []
+        self._results: dict[str, ToolResult] = {}
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return [call for call in self._calls if call.id not in self._results]
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.ToolStarted():
+                self.started.add(event.call)
+            case events.ToolFinished():
+                content, error = event.content, event.is_error
+                self._answer(event.call, content, is_error=error, number=event.number)
+            case events.ContextPrepared():
+                self._use_prefix(event.prefix)
+            case events.ModelReplied():
+                self._add_reply(event)
+            case events.RunStarted():
+                self._start_run()
+            case events.PromptAdded():
+                self.prompt = Message("user", event.blocks)
+                self.messages.append(self.prompt)
+            case events.Evaluated(feedback=str(feedback)):
+                self.reply = None
+                self.messages.append(Message("user", [Text(feedback)]))
+            case events.MemoryRecalled():
+                self.recalled = event.newest
+                self.messages.append(Message("user", [Text(event.text)]))
+            case events.ApprovalRequested():
+                self.asked.add(event.call)
+            case events.PlanUpdated():
+                self.plan = event.plan
+            case events.NotesUpdated():
+                self.notes = event.notes
+            case events.ContextCompacted():
+                self.messages, self.notes = list(event.messages), event.notes
+                self.recalled, self.measured = event.recalled, None
+                self.call_ids = {call.id for message in self.messages for call in message.calls}
+
+    def _start_run(self) -> None:
+        """Whatever ended the last run, its calls must have results before history goes on."""
+        for call in self.open_calls:
+            note = OUTCOME_UNKNOWN if call.id in self.started else NOT_RUN
+            self._answer(call.id, [Text(note)], is_error=True)
+        self.prompt, self.reply, self.plan = None, None, ""
+
+    def _use_prefix(self, prefix: str) -> None:
+        """A provider's own blocks are signed for the prefix that they were made under."""
+        if prefix != self.prefix and self.prefix is not None:
+            self.messages, self.measured = without_opaque(self.messages), None
+        self.prefix = prefix
+
+    def _add_reply(self, reply: events.ModelReplied) -> None:
+        self.reply = reply
+        if has_substance(reply.blocks):
+            self.messages.append(Message("assistant", reply.blocks))
+            self._calls = self.messages[-1].calls
+            self.call_ids.update(call.id for call in self._calls)
+        if reply.usage.input_tokens:
+            self.measured = reply.usage.input_tokens + reply.usage.output_tokens, len(self.messages)
+
+    def _answer(
+        self, call_id: str, content: list[Text | Media], *, is_error: bool, number: int = 0
+    ) -> None:
+        name = next(call.name for call in self._calls if call.id == call_id)
+        self._results[call_id] = ToolResult(call_id, name, content, is_error, number)
+        if len(self._results) == len(self._calls):
+            self.messages.append(Message("user", [self._results[c.id] for c in self._calls]))
+            self._calls, self._results, self.reply = [], {}, None
+            self.started, self.asked = set(), set()
+
+
+def has_substance(blocks: list[Block]) -> bool:
+    return any(not isinstance(block, Opaque) for block in blocks)
+
+
+def without_opaque(messages: list[Message]) -> list[Message]:
+    return [
+        Message(message.role, [b for b in message.blocks if not isinstance(b, Opaque)])
+        for message in messages
+    ]

@@ -1,0 +1,72 @@
+"""Decides whether a call may run: `deny` beats `ask`, which beats `allow`."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from wakeloop.agent.gate import jsonable
+from wakeloop.config.agents import Rule
+from wakeloop.errors import ConfigError, suggest
+from wakeloop.tools.base import Tool
+
+Decision = Literal["allow", "ask", "deny"]
+
+
+@dataclass(frozen=True)
+class _Rule:
+    decision: Decision
+    written: Rule
+    condition: Callable[[Any], bool] | None
+
+    def covers(self, tool: str, arguments: dict[str, Any]) -> bool:
+        if not fnmatchcase(tool, self.written.tool):
+            return False
+        try:
+            return self.condition is None or self.condition(jsonable(arguments))
+        except Exception:
+            # The model chooses the arguments, so breaking a condition must not get it past one.
+            return self.decision != "allow"
+
+    def __str__(self) -> str:
+        return " when ".join(filter(None, (self.written.tool, self.written.when)))
+
+
+class Permissions:
+    def __init__(
+        self, allow: Sequence[Rule] = (), ask: Sequence[Rule] = (), deny: Sequence[Rule] = ()
+    ) -> None:
+        ordered: dict[Decision, Sequence[Rule]] = {"deny": deny, "ask": ask, "allow": allow}
+        self._rules = [
+            _Rule(decision, rule, _condition(rule.when) if rule.when else None)
+            for decision, rules in ordered.items()
+            for rule in rules
+        ]
+
+    def decide(self, tool: Tool, arguments: dict[str, Any]) -> tuple[Decision, str | None]:
+        """The decision, and the rule that made it. `arguments` are as the tool will get them."""
+        for rule in self._rules:
+            if rule.covers(tool.name, arguments):
+                return rule.decision, str(rule)
+        return "ask" if tool.asks else "allow", None
+
+    def check_rules(self, tools: Collection[str], unasked_servers: Collection[str] = ()) -> None:
+        """Refuse a rule that matches no tool: it is a typo, and guards nothing."""
+        for rule in self._rules:
+            pattern = rule.written.tool
+            if any(fnmatchcase(name, pattern) for name in tools):
+                continue
+            if not any(_may_match(pattern, f"{server}__") for server in unasked_servers):
+                hint = suggest(pattern, tools)
+                raise ConfigError(f"the {rule.decision} rule {pattern!r} matches no tool. {hint}")
+
+
+def _may_match(pattern: str, beginning: str) -> bool:
+    return any(fnmatchcase(beginning, pattern[:end]) for end in range(1, len(pattern) + 1))
+
+
+def _condition(expression: str) -> Callable[[Any], bool]:
+    from wakeloop.intake.templates import Condition
+
+    condition = Condition(expression, names={"arguments"})
+    return lambda arguments: condition.holds({"arguments": arguments})

@@ -1,0 +1,58 @@
+"""An agent, ready to run."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from wakeloop.agent.output import OutputType
+from wakeloop.agent.permissions import Permissions
+from wakeloop.agent.toolbox import Outfitter
+from wakeloop.config.agents import Limits
+from wakeloop.models.base import Capacity, Model
+
+_FALLBACK_SECONDS = 60
+
+
+@dataclass
+class AgentSpec:
+    name: str
+    model: Model
+    outfitter: Outfitter
+    permissions: Permissions
+    limits: Limits
+    fallback: Model | None = None
+    output: OutputType | None = None
+    done_when: Callable[..., Any] | None = None
+    plan_required: bool = False
+    remembers: bool = False
+
+    def __post_init__(self) -> None:
+        self._down_until = 0.0
+        self._windows: dict[Model, int] = {}
+        self.account = "+".join(model.account for model in self.models)
+
+    @property
+    def models(self) -> list[Model]:
+        return [self.model, self.fallback] if self.fallback else [self.model]
+
+    def current_model(self) -> Model:
+        return self.models[-1] if time.monotonic() < self._down_until else self.model
+
+    def turn_to_fallback(self, failed: Model) -> bool:
+        """Note that a model has failed. False if there is no other to try."""
+        is_first = self.fallback is not None and failed is self.model
+        self._down_until = time.monotonic() + _FALLBACK_SECONDS if is_first else 0
+        return is_first
+
+    def learn_window(self, model: Model, window: int) -> None:
+        self._windows[model] = window
+
+    async def capacity(self, model: Model) -> Capacity:
+        stated = await model.capacity()
+        if (window := self._windows.get(model, stated.window)) >= stated.window:
+            return stated
+        max_tokens = min(stated.max_tokens, window // 4)
+        return msgspec.structs.replace(stated, window=window, max_tokens=max_tokens)

@@ -1,0 +1,61 @@
+"""The state that the steps of one run share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wakeloop.agent import tokens
+from wakeloop.agent.history import History
+from wakeloop.agent.ports import Host
+from wakeloop.agent.spec import AgentSpec
+from wakeloop.agent.tally import Tally
+from wakeloop.agent.toolbox import Toolbox
+from wakeloop.events import Event, RunStarted
+from wakeloop.models.base import Capacity
+from wakeloop.tools.base import ToolContext
+
+_MAX_RESULT_BYTES = 60_000
+
+
+class Work:
+    toolbox: Toolbox
+    capacity: Capacity
+
+    def __init__(self, spec: AgentSpec, host: Host, journalled: Sequence[Event]) -> None:
+        self.spec, self.host, self.journal = spec, host, host.journal
+        self.limits = spec.limits.tightened(host.prompt.limits)
+        self.model = spec.model
+        self.history, self.tally = History(), Tally()
+        for event in journalled:
+            self._apply(event)
+
+    def record(self, event: Event) -> None:
+        self._apply(event)
+        self.journal.record(event)
+
+    def _apply(self, event: Event) -> None:
+        if isinstance(event, RunStarted):
+            self.tally = Tally()
+        self.history.apply(event)
+        self.tally.apply(event)
+
+    @property
+    def input_limit(self) -> int:
+        window = self.capacity.window
+        return int(window * 0.95) - min(self.capacity.max_tokens, window // 2)
+
+    @property
+    def room(self) -> int:
+        """Tokens left for messages."""
+        return self.input_limit - tokens.of_prefix(self.toolbox.prefix)
+
+    def result_size(self, calls: int = 1) -> int:
+        """The most bytes for each result of a step with that many calls."""
+        room = self.room * tokens.BYTES_PER_TOKEN
+        return max(min(_MAX_RESULT_BYTES, room // 8, room // (4 * calls)), 100)
+
+
+@dataclass(slots=True)
+class RunContext(ToolContext):
+    """The context that Wakeloop's own tools ask for, to reach the run itself."""
+
+    work: Work

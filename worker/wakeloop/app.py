@@ -1,0 +1,180 @@
+"""A configured Wakeloop: submit prompts to its workers, or run them here."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from wakeloop.config.loading import load_settings
+from wakeloop.config.settings import Settings
+from wakeloop.errors import Conflict, StoreUnavailable, WakeloopError
+from wakeloop.events import Event, RunFinished
+from wakeloop.intake.prompt import Job, Prompt
+from wakeloop.runs import Approval, Run, RunPage
+from wakeloop.runtime.submit import submit
+from wakeloop.store.store import Store, open_store
+from wakeloop.store.submission import Receipt
+
+if TYPE_CHECKING:
+    from wakeloop.roster import Given, Roster
+    from wakeloop.runtime.executor import Executor
+
+
+@dataclass(frozen=True)
+class RunHandle:
+    """A stored run, wherever it is being carried out."""
+
+    id: str
+    _store: Store
+
+    async def get(self) -> Run:
+        return await self._store.runs.get(self.id)
+
+    async def result(self, timeout: float | None = None) -> Run:
+        """The run once it has ended, also if it failed. After `timeout`, the run as it stands."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                return await self._store.runs.ended(self.id)
+        return await self.get()
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        """All of the run's events so far, then the rest as they happen, up to `RunFinished`."""
+        with self._store.runs.following(self.id) as follower:
+            async for _, event in follower.events():
+                yield event
+
+    async def cancel(self, by: str = "library") -> None:
+        await self.get()
+        await self._store.runs.cancel(self.id, by)
+
+
+class Wakeloop:
+    """Use it with `async with`, which connects to Redis or starts the project's own."""
+
+    def __init__(self, settings: Settings, given: "dict[str, Given] | None" = None) -> None:
+        self.settings, self._given = settings, given
+        self._store: Store | None = None
+        self.local_runs: set[str] = set()
+        """The unfinished runs that this process is carrying out."""
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        return cls(load_settings(path))
+
+    async def __aenter__(self) -> Self:
+        self._stack, self._starting = AsyncExitStack(), asyncio.Lock()
+        self._executor: Executor | None = None
+        self._store = await self._stack.enter_async_context(open_store(self.settings))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+        self._store = None
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            raise WakeloopError("Enter the app first: async with Wakeloop.load() as app")
+        return self._store
+
+    @cached_property
+    def roster(self) -> "Roster":
+        """Made on first use: a process that only submits never imports tools or models."""
+        from wakeloop.roster import Roster
+
+        return Roster(self.settings, self._given)
+
+    async def submit(self, prompt: str, **options: Any) -> RunHandle:
+        """Store a prompt for a worker. The options are the fields of `Job`."""
+        receipt = await self.accept(Prompt.of(Job.parse({"prompt": prompt, **options})))
+        return self.run(receipt.run)
+
+    async def accept(self, prompt: Prompt) -> Receipt:
+        """What triggers call. Once it returns, the prompt cannot be lost."""
+        return await submit(prompt, self.settings, self.store)
+
+    def run(self, run: str) -> RunHandle:
+        return RunHandle(run, self.store)
+
+    async def runs(
+        self,
+        *,
+        session: str | None = None,
+        status: str | None = None,
+        agent: str | None = None,
+        tenant: str | None = None,
+        cursor: str | None = None,
+        size: int = 50,
+    ) -> RunPage:
+        """Newest first. Pass a page's `next` as `cursor` for the one after it."""
+        by = {"session": session, "status": status, "agent": agent, "tenant": tenant}
+        return await self.store.runs.page(cursor=cursor, size=size, **by)
+
+    async def retry(self, run: str, caller: str | None = None) -> RunHandle:
+        """Submit an ended run's prompt again, as a new run in the same session."""
+        old, prompt = await self.store.runs.get(run), await self.store.runs.prompt(run)
+        if not old.ended:
+            raise Conflict(f"Run {run} is still {old.status}. Cancel it first.")
+        if prompt.failure:
+            raise Conflict(f"Run {run} never had a prompt. Mend its trigger, and replay the event.")
+        spent = dict.fromkeys(["idempotency_key", "delay", "due", "wake", "parent", "traceparent"])
+        again = spent | {"agent": old.agent, "session": old.session, "caller": caller}
+        return self.run((await self.accept(prompt.model_copy(update=again))).run)
+
+    async def approvals(self) -> list[Approval]:
+        return await self.store.approvals.open()
+
+    async def approve(self, approval: str, *, by: str = "library") -> Approval:
+        """Raises `Conflict` for a second or late answer."""
+        return await self.store.approvals.answer(approval, approve=True, by=by, reason=None)
+
+    async def reject(
+        self, approval: str, reason: str | None = None, *, by: str = "library"
+    ) -> Approval:
+        return await self.store.approvals.answer(approval, approve=False, by=by, reason=reason)
+
+    async def invoke(self, prompt: str, **options: Any) -> Run:
+        """Run a prompt in this process, with no worker."""
+        async with aclosing(self.stream(prompt, **options)) as events:
+            [run] = [event.run async for event in events if isinstance(event, RunFinished)]
+        return run
+
+    def stream(self, prompt: str, **options: Any) -> AsyncGenerator[Event, None]:
+        """Run a prompt in this process, and give its events. Leaving early cancels the run."""
+        return self.run_here(Prompt.of(Job.parse({"prompt": prompt, **options})))
+
+    async def run_here(self, prompt: Prompt) -> AsyncGenerator[Event, None]:
+        from wakeloop.runtime.local import Driver
+
+        executor, store = await self._local_executor(), self.store
+        run = (await submit(prompt, self.settings, store, local=True)).run
+        with store.runs.following(run) as follower:
+            await follower.subscribed()
+            driver = asyncio.create_task(Driver(executor, store, self.local_runs).drive(run))
+            ended = False
+            try:
+                async for _, event in follower.events():
+                    ended = isinstance(event, RunFinished)
+                    yield event
+            finally:
+                try:
+                    if not ended:
+                        await store.runs.cancel(run, "its caller")
+                except StoreUnavailable:
+                    driver.cancel()
+                await asyncio.wait([driver])
+
+    async def _local_executor(self) -> "Executor":
+        from wakeloop.runtime.executor import Executor
+        from wakeloop.runtime.upkeep import upkeep
+
+        async with self._starting:
+            if self._executor is None:
+                executor = Executor(self.settings, self.store, self.roster, watch=False)
+                self._stack.push_async_callback(self.roster.aclose)
+                await self._stack.enter_async_context(upkeep(self.settings, self.store))
+                self._executor = await self._stack.enter_async_context(executor.running())
+        return self._executor

@@ -1,0 +1,65 @@
+"""An `[agents.NAME]` table."""
+
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from wakeloop.config.builtins import FetchSettings, ShellSettings, WorkspaceSettings
+from wakeloop.config.models import ModelSettings
+from wakeloop.config.values import Duration, Name, Section
+
+
+class Limits(Section):
+    """docs/agents.md says what each one bounds."""
+
+    steps: PositiveInt = 100
+    repeats: PositiveInt = 10
+    time: Duration = 3600
+    cost: PositiveFloat = 5
+    daily_cost: PositiveFloat = 100
+    tokens: PositiveInt = 10_000_000
+    approval: Duration = 86400
+    outage: Duration = 86400
+    repairs: NonNegativeInt = 2
+    reworks: NonNegativeInt = 5
+    depth: NonNegativeInt = 3
+    wakes: NonNegativeInt = 100
+
+    def tightened(self, other: "Limits | None") -> "Limits":
+        """These limits, lowered by any that `other` was given."""
+        if other is None:
+            return self
+        given = other.model_dump(exclude_unset=True)
+        return self.model_copy(update={k: min(v, getattr(self, k)) for k, v in given.items()})
+
+
+class Rule(Section):
+    """Written as a tool's name or pattern, or as a table that adds a condition."""
+
+    tool: str
+    when: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pattern(cls, value: Any) -> Any:
+        return {"tool": value} if isinstance(value, str) else value
+
+
+class AgentSettings(Section):
+    description: str = ""
+    model: ModelSettings = ModelSettings()
+    fallback: ModelSettings | None = None
+    instructions: str = ""
+    files: list[str] = []
+    tools: list[str] = []
+    allow: list[Rule] = []
+    ask: list[Rule] = []
+    deny: list[Rule] = []
+    plan: Literal["required"] | None = None
+    output: str | None = None
+    done_when: str | None = None
+    limits: Limits = Limits()
+    queue: Name = "default"
+    workspace: WorkspaceSettings = WorkspaceSettings()
+    shell: ShellSettings = ShellSettings()
+    fetch: FetchSettings = FetchSettings()

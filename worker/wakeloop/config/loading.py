@@ -1,0 +1,91 @@
+"""Finds and reads wakeloop.toml, and says where any mistake is."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dotenv import load_dotenv
+from pydantic import ValidationError
+
+from wakeloop.config.settings import Settings
+from wakeloop.config.values import explain
+from wakeloop.errors import ConfigError, WakeloopError
+from wakeloop.redaction import keep_secret, redact
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_SECRET_NAME = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+
+
+def load_settings(path: str | Path | None = None) -> Settings:
+    """Read `path`, else $WAKELOOP_CONFIG, else ./wakeloop.toml, else use the defaults."""
+    named = path or os.environ.get("WAKELOOP_CONFIG")
+    file = Path(named or "wakeloop.toml").absolute()
+    load_environment(file.parent)
+    if not named and not file.exists():
+        return Settings()
+    try:
+        table = tomllib.loads(_read(file))
+        settings = Settings.model_validate(_expand(table, file), context={"folder": file.parent})
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{file}: not valid TOML: {error}.") from None
+    except ValidationError as error:
+        raise ConfigError(redact("\n".join(f"{file}: {p}" for p in explain(error)))) from None
+    return settings.read_from(file)
+
+
+def load_environment(folder: Path) -> None:
+    """Add the folder's `.env` to the environment, where SDKs and tools look for their keys."""
+    if (file := folder / ".env").is_file():
+        with _reading(file):
+            load_dotenv(file, encoding="utf-8-sig", interpolate=False)
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            keep_secret(value)
+
+
+@contextmanager
+def blaming(settings: Settings, key: str) -> Iterator[None]:
+    """Report an error in the block as a mistake in that key."""
+    try:
+        yield
+    except WakeloopError as error:
+        place = f"{settings.file}: {key}" if settings.file else key
+        raise ConfigError(redact(f"{place}: {error}")) from error
+
+
+def _read(file: Path) -> str:
+    with _reading(file):
+        return file.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}.") from None
+    except ValueError:
+        raise ConfigError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _expand(value: Any, file: Path, key: str = "") -> Any:
+    """Replace each ${NAME}. $${NAME} stands for the text ${NAME}."""
+    if isinstance(value, dict):
+        return {k: _expand(item, file, f"{key}.{k}".lstrip(".")) for k, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, file, key) for item in value]
+
+    def look_up(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if not (found := os.environ.get(match[2])):
+            fix = f"Set it in the environment or in {file.with_name('.env')}."
+            raise ConfigError(f"{file}: {key}: {match[0]} is unset or empty. {fix}")
+        keep_secret(found)
+        return found
+
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

@@ -1,0 +1,7 @@
+"""A `[notifications.NAME]` table."""
+
+from wakeloop.config.values import Section
+
+
+class NotificationSettings(Section):
+    pass

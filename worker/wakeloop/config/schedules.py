@@ -1,0 +1,7 @@
+"""A `[schedules.NAME]` table."""
+
+from wakeloop.config.values import Section
+
+
+class ScheduleSettings(Section):
+    pass

@@ -1,0 +1,74 @@
+"""The whole of wakeloop.toml."""
+
+import os
+from pathlib import Path
+
+from pydantic import PrivateAttr
+
+from wakeloop.config.agents import AgentSettings
+from wakeloop.config.api import ApiSettings, TokenSettings
+from wakeloop.config.destinations import DeliverySettings, DestinationSettings
+from wakeloop.config.mcp import McpSettings
+from wakeloop.config.notifications import NotificationSettings
+from wakeloop.config.schedules import ScheduleSettings
+from wakeloop.config.values import Duration, Name, Section
+from wakeloop.config.webhooks import WebhookSettings
+from wakeloop.errors import InvalidInput, suggest
+
+
+class RuntimeSettings(Section):
+    namespace: Name = "wakeloop"
+    lease: Duration = 30
+    on_start: list[str] = []
+    around_call: list[str] = []
+
+
+class Settings(Section):
+    runtime: RuntimeSettings = RuntimeSettings()
+    agents: dict[Name, AgentSettings] = {"default": AgentSettings()}
+    mcp: dict[Name, McpSettings] = {}
+    schedules: dict[Name, ScheduleSettings] = {}
+    webhooks: dict[Name, WebhookSettings] = {}
+    notifications: dict[Name, NotificationSettings] = {}
+    destinations: dict[Name, DestinationSettings] = {}
+    delivery: DeliverySettings = DeliverySettings()
+    api: ApiSettings = ApiSettings()
+    tokens: dict[Name, TokenSettings] = {}
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _file: Path | None = None
+
+    def read_from(self, file: Path) -> "Settings":
+        self._folder, self._file = file.parent, file
+        return self
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def redis_url(self) -> str | None:
+        return os.environ.get("WAKELOOP_REDIS_URL") or None
+
+    def data_folder(self) -> Path:
+        """`.wakeloop/` beside the configuration, made private on first use."""
+        folder = self.folder / ".wakeloop"
+        if not (ignore := folder / ".gitignore").exists():
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o700)
+            ignore.write_text("*\n")
+        return folder
+
+    def agent_name(self, name: str | None) -> str:
+        """Check a name. With a single agent it may be left out."""
+        if name is None and len(self.agents) == 1:
+            return next(iter(self.agents))
+        if name is None:
+            raise InvalidInput(f"Name an agent, as there are several. {suggest('', self.agents)}")
+        if name not in self.agents:
+            raise InvalidInput(f"There is no agent {name!r}. {suggest(name, self.agents)}")
+        return name

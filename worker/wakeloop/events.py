@@ -1,0 +1,203 @@
+"""Everything that happens in a run. The journal is a list of these; history is read from it."""
+
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from wakeloop.messages import Block, Media, Message, Text, Usage, text_of
+from wakeloop.runs import Run
+
+
+class _Event(msgspec.Struct, tag_field="type", kw_only=True):
+    at: float = msgspec.field(default_factory=lambda: round(time.time(), 3))
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class RunStarted(_Event, tag="run.started"):
+    pass
+
+
+class RunWaiting(_Event, tag="run.waiting"):
+    reason: str
+
+
+class RunResumed(_Event, tag="run.resumed"):
+    """After a wait, a hand-over or a crash. Drop any text that is not yet a whole reply."""
+
+
+class RunFinished(_Event, tag="run.finished"):
+    """Always the last event. It is made from the run's record, and is not in the journal."""
+
+    run: Run
+
+
+class PromptAdded(_Event, tag="prompt.added"):
+    blocks: list[Block]
+
+
+class MemoryRecalled(_Event, tag="memory.recalled"):
+    text: str
+    newest: int
+
+
+class MemoryUpdated(_Event, tag="memory.updated"):
+    name: str
+    text: str | None
+
+
+class ContextPrepared(_Event, tag="context.prepared"):
+    """A step begins. `prefix` is the fingerprint of the instructions and tools."""
+
+    step: int
+    tokens: int
+    window: int
+    prefix: str
+
+
+CompactionMethod = Literal["cleared", "summarised", "abridged", "stripped", "withdrawn"]
+
+
+class ContextCompacted(_Event, tag="context.compacted"):
+    """Holds all that history needs, so that a session is loaded from its latest compaction."""
+
+    method: CompactionMethod
+    messages: list[Message]
+    notes: str
+    recalled: int
+
+
+class SummaryWritten(_Event, tag="summary.written"):
+    usage: Usage
+    cost: float | None
+
+
+class TextDelta(_Event, tag="text.delta"):
+    """Live only: a replay gives the whole reply."""
+
+    text: str
+
+
+class ReplyDropped(_Event, tag="reply.dropped"):
+    """An attempt failed. Drop the text that it streamed."""
+
+    model: str
+    fault: str
+    message: str
+    attempt: int
+    usage: Usage
+    cost: float | None
+
+
+class ModelReplied(_Event, tag="model.replied"):
+    model: str
+    blocks: list[Block]
+    stop: str
+    usage: Usage
+    cost: float | None
+
+    @property
+    def text(self) -> str:
+        return text_of(self.blocks)
+
+
+class PermissionChecked(_Event, tag="permission.checked"):
+    call: str
+    tool: str
+    decision: Literal["allow", "ask", "deny"]
+    rule: str | None
+
+
+class ApprovalRequested(_Event, tag="approval.requested"):
+    id: str
+    call: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ApprovalAnswered(_Event, tag="approval.answered"):
+    id: str
+    call: str
+    state: str
+    by: str | None
+    reason: str | None
+
+
+class ToolStarted(_Event, tag="tool.started"):
+    call: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ToolEvent(_Event, tag="tool.event"):
+    """Something that a tool yielded. `kind` is the name of its class."""
+
+    call: str
+    tool: str
+    kind: str
+    data: Any
+
+
+class ToolFinished(_Event, tag="tool.finished"):
+    call: str
+    tool: str
+    content: list[Text | Media]
+    is_error: bool
+    number: int
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content, "\n")
+
+
+class ChildFinished(_Event, tag="child.finished"):
+    run: str
+    status: str
+    cost: float | None
+
+
+class PlanUpdated(_Event, tag="plan.updated"):
+    plan: str
+
+
+class NotesUpdated(_Event, tag="notes.updated"):
+    notes: str
+
+
+class Evaluated(_Event, tag="reply.evaluated"):
+    """Any verdict but the first two sends the model back to work with `feedback`."""
+
+    verdict: Literal["done", "nothing_to_report", "invalid_output", "not_done", "unfinished"]
+    feedback: str | None = None
+
+
+Event = (
+    RunStarted
+    | RunWaiting
+    | RunResumed
+    | RunFinished
+    | PromptAdded
+    | MemoryRecalled
+    | MemoryUpdated
+    | ContextPrepared
+    | ContextCompacted
+    | SummaryWritten
+    | TextDelta
+    | ReplyDropped
+    | ModelReplied
+    | PermissionChecked
+    | ApprovalRequested
+    | ApprovalAnswered
+    | ToolStarted
+    | ToolEvent
+    | ToolFinished
+    | ChildFinished
+    | PlanUpdated
+    | NotesUpdated
+    | Evaluated
+)
+
+decode_event = msgspec.json.Decoder[Event](Event).decode

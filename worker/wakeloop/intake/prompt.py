@@ -1,0 +1,137 @@
+"""The one shape that every trigger gives its work."""
+
+import base64
+import binascii
+import hashlib
+import mimetypes
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from pydantic import AwareDatetime, Field, JsonValue, ValidationError, model_validator
+
+from wakeloop.config.agents import Limits
+from wakeloop.config.values import Duration, Priority, Section, explain
+from wakeloop.errors import InvalidInput
+from wakeloop.text import clean_value
+
+MAX_BYTES = 25 * 2**20
+MAX_METADATA_BYTES = 64 * 2**10
+IDEMPOTENCY_SECONDS = 7 * 86400
+Key = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class Attachment(Section):
+    """Text, an image or a PDF. Give `text`, or `data` in base64."""
+
+    name: Key = "attachment"
+    media_type: str = "text/plain"
+    text: str | None = None
+    data: str | None = None
+
+    @model_validator(mode="after")
+    def _check_content(self) -> Self:
+        if (self.text is None) == (self.data is None):
+            raise ValueError("give either text or data.")
+        try:
+            base64.b64decode(self.data or "", validate=True)
+        except binascii.Error:
+            raise ValueError("data is not base64.") from None
+        return self
+
+    @classmethod
+    def of(cls, name: str, content: bytes, media_type: str | None = None) -> Self:
+        media_type = media_type or mimetypes.guess_type(name)[0] or "text/plain"
+        fields = {"name": name, "media_type": media_type}
+        return cls(**clean_value(fields), data=base64.b64encode(content).decode())
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> Self:
+        try:
+            return cls.of(Path(path).name, Path(path).read_bytes())
+        except OSError as error:
+            raise InvalidInput(f"Cannot attach {path}: {error.strerror}.") from None
+
+
+class Job(Section):
+    """What a caller may ask for."""
+
+    prompt: str = Field(description="What the agent is to do.")
+    agent: str | None = Field(None, description="May be left out if there is only one.")
+    session: Key | None = Field(None, description="Runs with one key share a conversation.")
+    idempotency_key: Key | None = Field(None, description="A repeat gives the first run again.")
+    priority: Priority = "normal"
+    tenant: Key | None = Field(None, description="Keeps one customer's data apart.")
+    metadata: dict[str, JsonValue] = Field({}, description="For tools and deliveries only.")
+    attachments: list[Attachment] = Field([], max_length=100)
+    delay: Duration | None = Field(None, description='Seconds, or a duration such as "10m".')
+    due: AwareDatetime | None = Field(None, description="The run starts no earlier than this.")
+    limits: Limits | None = Field(None, description="May lower the agent's limits, not raise them.")
+    deliver: list[str] = Field([], max_length=100, description="Where the result goes.")
+    on_busy: Literal["queue", "replace", "reject"] = Field(
+        "queue", description="What to do if the session has an unfinished run."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _clean(cls, fields: Any) -> Any:
+        return clean_value(fields)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.delay and self.due:
+            raise ValueError("give either delay or due.")
+        if self.metadata and len(msgspec.json.encode(self.metadata)) > MAX_METADATA_BYTES:
+            raise ValueError(f"metadata is larger than {MAX_METADATA_BYTES // 1024} kB.")
+        return self
+
+    @classmethod
+    def parse(cls, fields: Any) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InvalidInput(" ".join(explain(error))) from None
+
+
+class Prompt(Job):
+    """A job, and what Wakeloop itself knows about where it came from."""
+
+    origin: str = "library"
+    """The trigger, such as "api" or "webhook:github"."""
+    caller: str | None = None
+    payload: Any = None
+    traceparent: str | None = None
+    key_scope: str | None = None
+    """Set by a trigger that makes its own keys: a repeat is a duplicate, whatever it holds."""
+    key_seconds: float = IDEMPOTENCY_SECONDS
+    concurrency: int | None = None
+    """How many runs of this origin may be at work at once."""
+    batch: str | None = None
+    parent: str | None = None
+    depth: int = 0
+    wake: str | None = None
+    """A name. It replaces the session's prompt of that name that is not yet due."""
+    wakes: int = 0
+    failure: str | None = None
+    """Why the trigger could not make a proper prompt. It is kept as a failed run."""
+
+    @classmethod
+    def of(cls, job: Job, **known: Any) -> "Prompt":
+        """Join what a caller asked for and what the trigger knows."""
+        if not job.prompt.strip() and not job.attachments:
+            raise InvalidInput("The prompt is blank.")
+        given = {name: getattr(job, name) for name in job.model_fields_set}
+        return cls.model_construct(**given | known)
+
+    def encode(self) -> bytes:
+        encoded = self.__pydantic_serializer__.to_json(self, exclude_unset=True)
+        if len(encoded) > 2 * MAX_BYTES:  # Room for a whole payload and the text made from it.
+            raise InvalidInput(f"The prompt is larger than {2 * MAX_BYTES // 2**20} MB.")
+        return encoded
+
+    def digest(self) -> str:
+        """Tells a repeated request from another one under the same idempotency key."""
+        if self.key_scope:
+            return ""
+        asked = self.model_dump(mode="json", include=set(Job.model_fields), exclude_defaults=True)
+        return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()[:32]

@@ -1,0 +1,122 @@
+"""An agent defined in Python, which needs no file and no worker."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from pydantic import ValidationError
+
+from wakeloop.app import Wakeloop
+from wakeloop.config.agents import Limits
+from wakeloop.config.loading import load_environment
+from wakeloop.config.models import DEFAULT_MODEL
+from wakeloop.config.settings import Settings
+from wakeloop.config.values import explain
+from wakeloop.errors import ConfigError
+from wakeloop.events import Event, ModelReplied, RunFinished
+from wakeloop.messages import Message
+from wakeloop.models.base import Model
+from wakeloop.roster import Given
+from wakeloop.runs import Run
+
+ModelChoice = str | Mapping[str, Any] | Model
+
+
+class Result(Run, kw_only=True):
+    """A run that has ended, and the model's last message in it."""
+
+    message: Message
+
+
+class Agent:
+    """Its runs are stored like any others, in `.wakeloop/` or at `WAKELOOP_REDIS_URL`.
+
+    Each call connects by itself. Inside `async with agent`, calls share their connections,
+    and `agent.app` can answer approvals.
+    """
+
+    def __init__(
+        self,
+        name: str = "default",
+        instructions: str = "",
+        *,
+        model: ModelChoice = DEFAULT_MODEL,
+        fallback: ModelChoice | None = None,
+        tools: Sequence[Any] = (),
+        limits: Limits | Mapping[str, Any] | None = None,
+        output: Any = None,
+        done_when: Callable[..., Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        """`tools` holds functions, objects whose methods are tools, and built-ins' names.
+
+        Other keywords are those of an `[agents.NAME]` table.
+        """
+        named = [tool for tool in tools if isinstance(tool, str)]
+        if "wake" in named:
+            raise ConfigError("Only a worker can wake an agent. Define it in wakeloop.toml.")
+        given = Given(None, None, [t for t in tools if not isinstance(t, str)], output, done_when)
+        settings |= {"instructions": instructions, "tools": named, "limits": limits or {}}
+        for key, choice in {"model": model, "fallback": fallback}.items():
+            if isinstance(choice, Model):
+                setattr(given, key, choice)
+            else:
+                settings[key] = choice
+        load_environment(Path.cwd())
+        try:
+            self.app = Wakeloop(
+                Settings.model_validate({"agents": {name: settings}}), {name: given}
+            )
+        except ValidationError as error:
+            raise ConfigError("\n".join(explain(error))) from None
+        self.name, self._spec = name, self.app.roster.agents[name]
+        self._users, self._changing = 0, asyncio.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def __aenter__(self) -> Self:
+        loop = asyncio.get_running_loop()
+        if self._loop not in (None, loop):
+            raise ConfigError("This Agent is in use on another thread. Make one for each thread.")
+        if self._loop is None:
+            self._loop, self._changing = loop, asyncio.Lock()
+        async with self._changing:
+            if not self._users:
+                try:
+                    await self.app.__aenter__()
+                except BaseException:
+                    self._loop = None
+                    raise
+            self._users, self._loop = self._users + 1, loop
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._changing:
+            self._users -= 1
+            if not self._users:
+                await self.app.__aexit__()
+                self._loop = None
+
+    async def stream(self, prompt: str, **options: Any) -> AsyncGenerator[Event, None]:
+        """The run's events as they happen. Leaving early cancels it. Options are `Job`'s fields."""
+        async with self, aclosing(self.app.stream(prompt, **options)) as events:
+            async for event in events:
+                yield event
+
+    async def invoke(self, prompt: str, **options: Any) -> Result:
+        """A failed run is returned, not raised: see its `status` and `error`."""
+        message = Message("assistant", [])
+        async with aclosing(self.stream(prompt, **options)) as events:
+            async for event in events:
+                if isinstance(event, ModelReplied):
+                    message = Message("assistant", event.blocks)
+                elif isinstance(event, RunFinished):
+                    result = Result(**msgspec.structs.asdict(event.run), message=message)
+        if self._spec.output and result.output is not None:
+            result.output = self._spec.output.typed(result.output)
+        return result
+
+    def invoke_sync(self, prompt: str, **options: Any) -> Result:
+        return asyncio.run(self.invoke(prompt, **options))
