@@ -1,0 +1,63 @@
+"""The chain's format. A line's hash covers the hash before it, and the line up to its own."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+import msgspec
+
+_HASH_FIELD = b',"hash":"'
+_SEGMENT_BYTES = 64 * 2**20
+
+
+class Head(msgspec.Struct, frozen=True):
+    """A chain's last entry, and where in the archive the next one goes."""
+
+    chain: str
+    seq: int = 0
+    hash: str = ""
+    segment: int = 1
+    offset: int = 0
+
+    @classmethod
+    def new(cls) -> "Head":
+        return cls(f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}")
+
+    @property
+    def file(self) -> str:
+        return f"{self.chain}.{self.segment:06}.jsonl"
+
+
+def entries_of(items: Iterable[bytes]) -> Iterator[bytes]:
+    """Split the store's items into entries, each with its time."""
+    for item in items:
+        milliseconds, *lines = item.split(b"\n")
+        at = datetime.fromtimestamp(int(milliseconds) / 1000, UTC).isoformat("T", "milliseconds")
+        stamp = b'"at":"%s",' % at.encode()
+        yield from (stamp + line for line in lines)
+
+
+def extend(head: Head, entries: Iterable[bytes]) -> tuple[bytes, Head]:
+    """The lines that follow `head`, and the head after them. Equal input gives equal bytes."""
+    seq, last, lines = head.seq, head.hash, []
+    for entry in entries:
+        seq += 1
+        body = b'{"seq":%d,%s' % (seq, entry)
+        last = link(last, body)
+        lines.append(b'%s%s%s"}\n' % (body, _HASH_FIELD, last.encode()))
+    data = b"".join(lines)
+    if (offset := head.offset + len(data)) > _SEGMENT_BYTES:
+        return data, Head(head.chain, seq, last, head.segment + 1)
+    return data, Head(head.chain, seq, last, head.segment, offset)
+
+
+def link(previous: str, body: bytes) -> str:
+    return hashlib.sha256(previous.encode() + body).hexdigest()
+
+
+def follows(previous: str, line: bytes) -> str | None:
+    """The line's hash, if it is the one that should come after `previous`."""
+    body, _, rest = line.rpartition(_HASH_FIELD)
+    expected = link(previous, body)
+    return expected if rest.rstrip(b"\r\n") == b'%s"}' % expected.encode() else None

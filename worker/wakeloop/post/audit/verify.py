@@ -1,0 +1,61 @@
+"""Checks an archive: every line follows the one before, and no chain ends too soon."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from wakeloop.post.audit import chain
+from wakeloop.post.audit.chain import Head
+
+
+@dataclass
+class Verdict:
+    entries: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+class _Opening(msgspec.Struct):
+    after: Head | None = None
+
+
+def verify(folder: Path, head: Head | None) -> Verdict:
+    """`head` is the store's. Without it, a cut at the very end cannot be seen."""
+    files: dict[str, list[Path]] = defaultdict(list)
+    for path in sorted(folder.glob("*.jsonl")):
+        files[path.name.partition(".")[0]].append(path)
+    marks = [mark for mark in (head, *map(_earlier_end, files.values())) if mark and mark.seq]
+    verdict = Verdict()
+    for name in sorted({*files, *(mark.chain for mark in marks)}):
+        expected = {mark.seq: mark.hash for mark in marks if mark.chain == name}
+        count, problem = _check_chain(name, files[name], expected)
+        verdict.entries += count
+        verdict.problems += [problem] if problem else []
+    return verdict
+
+
+def _earlier_end(paths: list[Path]) -> Head | None:
+    with paths[0].open("rb") as file:
+        try:
+            return msgspec.json.decode(file.readline(), type=_Opening).after
+        except ValueError:
+            return None  # Checking the chain reports this line.
+
+
+def _check_chain(name: str, paths: list[Path], expected: dict[int, str]) -> tuple[int, str | None]:
+    seq, last = 0, ""
+    for path in paths:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.endswith(b"}\n") and seq >= max(expected, default=seq + 1):
+                    break  # An archiver is writing this line, past the head.
+                found = chain.follows(last, line)
+                seq += 1
+                if not found or expected.get(seq, found) != found:
+                    what = "an entry was edited, removed or reordered"
+                    return seq - 1, f"{path.name}, line {number}: {what}."
+                last = found
+    if seq < (end := max(expected, default=0)):
+        return seq, f"Chain {name} is cut off: it has {seq} of {end} entries."
+    return seq, None

@@ -1,0 +1,52 @@
+"""Log lines: structured, marked with their run and session, and free of secrets."""
+
+import logging
+import sys
+from typing import Any
+
+import structlog
+
+from wakeloop.redaction import redact
+
+_LOGGER = logging.getLogger("wakeloop")
+
+
+def _as_record(_: Any, __: str, line: Any) -> Any:
+    """Hand over to `logging`, so that a program that embeds Wakeloop keeps its own set-up."""
+    exc_info, event = line.pop("exc_info", None), line.pop("event")
+    return (event,), {"exc_info": exc_info, "extra": {"fields": line}}
+
+
+log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
+    _LOGGER,
+    processors=[
+        structlog.stdlib.filter_by_level,
+        structlog.contextvars.merge_contextvars,
+        _as_record,
+    ],
+    wrapper_class=structlog.stdlib.BoundLogger,
+).bind()
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__()
+        plain = structlog.dev.plain_traceback
+        readable = structlog.dev.ConsoleRenderer(exception_formatter=plain)
+        self._render = readable if sys.stderr.isatty() else structlog.processors.JSONRenderer()
+        self._stamp = structlog.processors.TimeStamper("iso")
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {"level": record.levelname.lower(), "event": record.getMessage()}
+        line |= getattr(record, "fields", None) or structlog.contextvars.get_contextvars()
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return redact(str(self._render(None, "", self._stamp(None, "", line))))
+
+
+def configure_logging(level: str = "info") -> None:
+    """Log to standard error: readably on a terminal, and otherwise as JSON Lines."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    _LOGGER.setLevel(level.upper())

@@ -1,0 +1,60 @@
+"""Carries out local runs in the caller's own process, with the code that workers use."""
+
+import asyncio
+from dataclasses import dataclass
+
+from wakeloop.agent.outcomes import Parked
+from wakeloop.post.logs import log
+from wakeloop.runs import Run
+from wakeloop.runtime.executor import Executor
+from wakeloop.store import records
+from wakeloop.store.leases import Lease
+from wakeloop.store.link import persistently
+from wakeloop.store.store import Store
+
+_POLL_SECONDS, _QUIET_POLLS = 0.05, 40
+
+
+@dataclass
+class Driver:
+    executor: Executor
+    store: Store
+    driven: set[str]
+
+    async def drive(self, run: str) -> None:
+        """Take the run whenever its turn comes, until it has ended."""
+        self.driven.add(run)
+        try:
+            await self._drive(run)
+        finally:
+            self.driven.discard(run)
+
+    async def _drive(self, run_id: str) -> None:
+        polls = 0
+        while not (run := await persistently(lambda: self.store.runs.get(run_id))).ended:
+            sid = records.session_id(run.tenant, run.agent, run.session)
+            # A task of its own, so that the run's log context does not leak into the caller's.
+            advancing = self.executor.advance(Lease.new(sid), local_run=run_id)
+            if isinstance(outcome := await asyncio.create_task(advancing), Parked):
+                await asyncio.gather(*map(self.drive, outcome.children))
+            elif outcome is None:
+                await self._wait_for_turn(sid)
+                if (polls := polls + 1) == _QUIET_POLLS:
+                    await self._say_why(run, sid)
+
+    async def _wait_for_turn(self, sid: str) -> None:
+        adopted = await persistently(lambda: self.store.leases.adopt(sid, self.store.process))
+        if adopted and adopted not in self.driven:
+            log.warning(f"Resuming run {adopted}, which an earlier process left unfinished.")
+            await self.drive(adopted)
+        else:
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _say_why(self, run: Run, sid: str) -> None:
+        first = await persistently(lambda: self.store.leases.first_run(sid))
+        if first and first not in self.driven:
+            log.warning(
+                f"Waiting for run {first}, which is ahead in session {run.session!r}. If it was "
+                "submitted for a worker, one must be running. If its process died, it is resumed "
+                f"within {self.store.leases.seconds:g} s."
+            )

@@ -1,0 +1,18 @@
+"""The one way in. Every trigger, and every agent that calls or wakes an agent, ends up here."""
+
+from wakeloop.config.settings import Settings
+from wakeloop.intake.prompt import Prompt
+from wakeloop.post.telemetry import current_traceparent
+from wakeloop.store.store import Store
+from wakeloop.store.submission import Receipt
+
+
+async def submit(
+    prompt: Prompt, settings: Settings, store: Store, *, local: bool = False
+) -> Receipt:
+    """Store a prompt. A `local` run is left to this process, and no worker takes it."""
+    agent = settings.agent_name(prompt.agent)
+    if not prompt.traceparent and (traceparent := current_traceparent()):
+        prompt = prompt.model_copy(update={"traceparent": traceparent})
+    queue, owner = settings.agents[agent].queue, store.process if local else None
+    return await store.submission.submit(prompt, agent, queue, owner)

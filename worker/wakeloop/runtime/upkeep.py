@@ -1,0 +1,68 @@
+"""The chores that every long-lived process does. Each is safe in any number of processes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+from wakeloop.config.settings import Settings
+from wakeloop.errors import StoreUnavailable
+from wakeloop.post.audit.archiver import Archiver
+from wakeloop.post.logs import log
+from wakeloop.store.store import Store
+
+Chore = Callable[[], Awaitable[object]]
+_SETTLE_SECONDS = 1
+_MESSAGE_GRACE_SECONDS = 2
+
+
+class Rescuer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._last_sweep = self._steady_since = -float("inf")
+
+    async def sweep(self) -> None:
+        # After an outage every lease looks dead, so their holders get a moment to renew.
+        if (now := time.monotonic()) - self._last_sweep > 2 * _SETTLE_SECONDS:
+            self._steady_since = now
+        reap, more = now - self._steady_since > _SETTLE_SECONDS, True
+        self._last_sweep = -float("inf")
+        while more:
+            rescued, more = await self._store.leases.rescue(reap=reap, grace=_MESSAGE_GRACE_SECONDS)
+            for run in rescued:
+                log.warning("run.rescued", run=run)
+        self._last_sweep = time.monotonic()
+
+
+@asynccontextmanager
+async def upkeep(settings: Settings, store: Store) -> AsyncIterator[None]:
+    archiver = Archiver(store, settings)
+    chores: list[tuple[float, Chore]] = [
+        (0.25, Rescuer(store).sweep),
+        (0.5, archiver.in_turn),
+        (5, lambda: asyncio.to_thread(store.address.revive)),
+    ]
+    tasks = [asyncio.create_task(every(seconds, chore)) for seconds, chore in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        with suppress(StoreUnavailable):  # The entries stay in Redis for the next process.
+            await archiver.drain()
+
+
+async def every(seconds: float, chore: Chore) -> None:
+    """Do a chore until cancelled. A failure that goes on is logged once."""
+    last_failure = None
+    while True:
+        try:
+            await chore()
+            last_failure = None
+        except Exception as error:
+            if type(error) is not last_failure:
+                expected = isinstance(error, StoreUnavailable | OSError)
+                log.error("upkeep.failed", error=str(error), exc_info=not expected)
+            last_failure = type(error)
+        await asyncio.sleep(seconds)

@@ -1,0 +1,128 @@
+"""A worker process: one event loop, fed by Celery."""
+
+import asyncio
+import gc
+import resource
+import signal
+from collections.abc import Awaitable, Callable, Collection, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import uvloop
+
+from wakeloop.config.settings import Settings
+from wakeloop.post.logs import log
+from wakeloop.roster import Roster
+from wakeloop.runtime.consumer import Consumer
+from wakeloop.runtime.executor import Executor
+from wakeloop.runtime.upkeep import upkeep
+from wakeloop.store.leases import Lease
+from wakeloop.store.store import Store, open_store
+
+T = TypeVar("T")
+DEFAULT_SLOTS = 100
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._roster = settings, Roster(settings)
+        self._stopping = asyncio.Event()
+        self._executor: Executor | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def stop(self) -> None:
+        """Finish the open steps, hand their runs back, and return."""
+        self._stopping.set()
+        if self._executor:
+            self._executor.leave()
+
+    async def consume(
+        self, slots: int = DEFAULT_SLOTS, queues: Collection[str] = (), name: str | None = None
+    ) -> None:
+        queues = sorted(queues or {agent.queue for agent in self._settings.agents.values()})
+
+        async def serve(executor: Executor, store: Store) -> None:
+            consumer = Consumer(store.address, store.process, queues, slots, self._dispatch)
+            executor.heartbeat.is_consuming = lambda: (
+                consumer.is_consuming() and not executor.leaving
+            )
+            async with upkeep(self._settings, store):
+                consumer.start()
+                log.info("worker.started", worker=store.process, slots=slots, queues=queues)
+                await _first_of(self._stopping.wait(), consumer.stopped.wait())
+                log.info("worker.stopping", runs=len(self._tasks))
+                self.stop()
+                consumer.pause()
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+                await consumer.stop()
+
+        await self._with_executor(serve, name)
+
+    async def advance_alone(self, lease: Lease) -> None:
+        await self._with_executor(lambda executor, _: executor.advance(lease, alone=True))
+
+    async def _with_executor(
+        self, body: Callable[[Executor, Store], Awaitable[object]], name: str | None = None
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._on_signal)
+        async with open_store(self._settings, name) as store:
+            self._executor = Executor(self._settings, store, self._roster, watch=True)
+            self._executor.leaving = self._stopping.is_set()
+            try:
+                async with self._executor.running() as executor:
+                    _tune_process()
+                    await body(executor, store)
+            finally:
+                await self._roster.aclose()
+
+    def _on_signal(self) -> None:
+        if self._stopping.is_set() and self._executor:
+            self._executor.abandon_steps()
+        self.stop()
+
+    def _dispatch(self, sid: str, acknowledge: Callable[[], None]) -> None:
+        task = asyncio.create_task(self._advance(sid, acknowledge))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _advance(self, sid: str, acknowledge: Callable[[], None]) -> None:
+        try:
+            if self._executor:
+                await self._executor.advance(Lease.new(sid))
+        except Exception:
+            log.exception("advance.failed")  # The lease runs out, and the rescuer takes over.
+        finally:
+            acknowledge()
+
+
+def run_process(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but a stray `sys.exit()` in a tool's own task does not end the loop."""
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(main)
+        while not task.done():
+            try:
+                loop.run_until_complete(task)
+            except SystemExit:
+                if not task.done():
+                    log.error("exit.ignored", exc_info=True)
+        return task.result()
+
+
+async def _first_of(*awaitables: Awaitable[object]) -> None:
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+    for task in tasks:
+        task.cancel()
+
+
+def _tune_process() -> None:
+    """Every open run needs a socket, and the collector need not keep walking the imports."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)

@@ -1,0 +1,26 @@
+"""Which events go into the audit log, and with which of their fields."""
+
+from typing import Any
+
+from wakeloop import events
+
+_FIELDS: dict[type, tuple[str, ...]] = {
+    events.RunStarted: (),
+    events.RunResumed: (),
+    events.RunWaiting: ("reason",),
+    events.ModelReplied: ("model", "stop", "usage", "cost"),
+    events.ReplyDropped: ("model", "fault", "message", "usage", "cost"),
+    events.ContextCompacted: ("method",),
+    events.SummaryWritten: ("usage", "cost"),
+    events.PermissionChecked: ("call", "tool", "decision", "rule"),
+    events.ApprovalRequested: ("id", "call", "tool", "arguments"),
+    events.ToolStarted: ("call", "tool", "arguments"),
+    events.ToolFinished: ("call", "tool", "is_error"),
+    events.Evaluated: ("verdict",),
+}
+
+
+def audited(event: events.Event) -> dict[str, Any] | None:
+    if (names := _FIELDS.get(type(event))) is None:
+        return None
+    return {"type": event.type} | {name: getattr(event, name) for name in names}

@@ -1,0 +1,109 @@
+"""One connection that all of a process's runs share.
+
+Commands that are ready at the same moment travel together. That saves system calls here, and
+lets Redis cover them all with one flush to disk.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import hiredis
+from redis import exceptions
+
+from wakeloop.errors import StoreUnavailable
+from wakeloop.store.address import TIMEOUT, Address
+from wakeloop.store.scripts import script
+
+T = TypeVar("T")
+Argument = bytes | str | int | float
+BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
+pack: Callable[[Any], bytes] = hiredis.pack_command
+_Pending = tuple[bytes, asyncio.Future[Any]]
+
+
+class Link:
+    def __init__(self, address: Address) -> None:
+        self.address, self.prefix = address, address.prefix
+        self._connection = address.pool().make_connection()  # type: ignore[no-untyped-call]
+        self._loop = asyncio.get_running_loop()
+        self._pending: list[_Pending] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    def call(self, *command: Argument) -> asyncio.Future[Any]:
+        """Send a command that is safe to run twice. Commands run in the order of these calls."""
+        reply = self._loop.create_future()
+        self._pending.append((pack(command), reply))
+        if self._sender is None:
+            self._sender = self._loop.create_task(self._send_all())
+        return reply
+
+    async def run(self, name: str, *arguments: Argument) -> Any:
+        """Run a script of lua/."""
+        try:
+            return await self.call("EVALSHA", script(name).sha, 0, self.prefix, *arguments)
+        except exceptions.NoScriptError:
+            return await self.call("EVAL", script(name).source, 0, self.prefix, *arguments)
+
+    async def aclose(self) -> None:
+        if self._sender:
+            await asyncio.wait([self._sender])
+        await self._connection.disconnect()
+
+    async def _send_all(self) -> None:
+        try:
+            while self._pending:
+                batch, self._pending = self._pending, []
+                for (_, reply), value in zip(batch, await self._exchange(batch), strict=True):
+                    if reply.cancelled():
+                        continue
+                    (reply.set_exception if isinstance(value, Exception) else reply.set_result)(
+                        value
+                    )
+        finally:
+            self._sender = None
+
+    async def _exchange(self, batch: list[_Pending]) -> list[Any]:
+        """A reply or an error for each command. A connection that was cut gets one more try."""
+        replies: list[Any] = []
+        try:
+            try:
+                await self._ask(batch, replies)
+            except exceptions.ConnectionError:
+                await asyncio.to_thread(self.address.revive)
+                await self._ask(batch, replies)
+        except Exception as error:
+            await self._connection.disconnect(nowait=True)
+            problem = f"Redis at {self.address} cannot be reached: {str(error) or 'no answer'}"
+            replies += [StoreUnavailable(problem) for _ in batch[len(replies) :]]
+        return replies
+
+    async def _ask(self, batch: list[_Pending], replies: list[Any]) -> None:
+        unanswered = batch[len(replies) :]
+        async with asyncio.timeout(TIMEOUT):
+            packed = b"".join(command for command, _ in unanswered)
+            await self._connection.send_packed_command(packed, check_health=False)
+            for _ in unanswered:
+                try:
+                    replies.append(await self._connection.read_response())
+                except exceptions.ReadOnlyError:
+                    raise  # A failover: connect anew.
+                except exceptions.ResponseError as error:
+                    replies.append(_translated(error))
+
+
+def _translated(error: exceptions.ResponseError) -> Exception:
+    if isinstance(error, exceptions.OutOfMemoryError):
+        return StoreUnavailable("Redis is full. Raise its maxmemory.")
+    if str(error).startswith(("MISCONF", "BUSY ", "NOREPLICAS")):
+        return StoreUnavailable(f"Redis takes no writes: {error}")
+    return error
+
+
+async def persistently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Wait out an outage of Redis. Cancel the task to give up."""
+    while True:
+        try:
+            return await attempt()
+        except StoreUnavailable:
+            await asyncio.sleep(0.25)

@@ -1,0 +1,2 @@
+-- Arguments: an entry.
+audit(ARGV[2])

@@ -1,0 +1,2 @@
+-- Arguments: run, who asks.
+cancel(ARGV[2], ARGV[3])

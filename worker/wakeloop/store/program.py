@@ -1,0 +1,53 @@
+"""Finds a Redis server program, or installs one."""
+
+import asyncio
+import fcntl
+import shutil
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from wakeloop.errors import ConfigError, describe
+
+VALKEY, REDIS = "valkey-server", "redis-server"
+
+
+def find_server(kind: str | None = None) -> Path:
+    """`kind` is the server that wrote the data: neither reads the other's newer files."""
+    for name in [kind] if kind else [VALKEY, REDIS]:
+        if found := shutil.which(name):
+            return Path(found)
+    if kind == REDIS:
+        raise ConfigError(
+            f"The data in .wakeloop/ was written by {REDIS}, which is no longer on PATH. "
+            "Install it again, or set WAKELOOP_REDIS_URL."
+        )
+    return _installed_valkey()
+
+
+def _installed_valkey() -> Path:
+    cache = platformdirs.user_cache_path("wakeloop", ensure_exists=True)
+    prefix, done = cache / "valkey", cache / "valkey.installed"
+    program = prefix / "bin" / VALKEY
+    with (cache / "valkey.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (done.exists() and program.exists()):
+            print(f"No Redis on PATH: installing conda-forge's Valkey in {prefix}", file=sys.stderr)
+            try:
+                asyncio.run(_install(prefix))
+            except Exception as error:
+                raise ConfigError(
+                    f"Could not install {VALKEY}: {describe(error)}\n"
+                    f"Put {VALKEY} or {REDIS} on PATH, or set WAKELOOP_REDIS_URL."
+                ) from error
+            done.touch()
+    return program
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], [f"{VALKEY} 9.*"], virtual_packages=machine)
+    await rattler.install(records, prefix, show_progress=False)

@@ -1,0 +1,46 @@
+"""How values are named and spelled in Redis."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from wakeloop.messages import Usage
+from wakeloop.redaction import redact
+
+FORMAT = 1
+NANODOLLARS = 10**9
+
+
+class Totals(msgspec.Struct):
+    usage: Usage = Usage()
+    cost: float | None = None
+    steps: int = 0
+    seconds: float = 0
+
+
+def digest(*parts: str | None) -> str:
+    """A key of fixed length and alphabet, whatever its parts hold."""
+    return hashlib.blake2b(msgspec.json.encode(parts), digest_size=16).hexdigest()
+
+
+def session_id(tenant: str | None, agent: str, key: str) -> str:
+    return digest(tenant, agent, key)
+
+
+def index(kind: str, value: str) -> str:
+    return f"runs:{kind}:{value if kind == 'status' else digest(value)}"
+
+
+def audit_fields(fields: dict[str, Any]) -> str:
+    """The inside of a JSON object, with no secret in it."""
+    return redact(msgspec.json.encode(fields)[1:-1].decode())
+
+
+def moment(milliseconds: bytes) -> datetime:
+    return datetime.fromtimestamp(int(milliseconds) / 1000, UTC)
+
+
+def words(value: bytes | None) -> str | None:
+    return value.decode() if value else None

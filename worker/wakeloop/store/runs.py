@@ -1,0 +1,136 @@
+"""Reads, lists, follows and cancels runs."""
+
+import asyncio
+import typing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from wakeloop.errors import InvalidInput, NotFound, suggest
+from wakeloop.events import Event, RunFinished, decode_event
+from wakeloop.intake.prompt import Prompt
+from wakeloop.runs import Run, RunError, RunPage, Status
+from wakeloop.store import records
+from wakeloop.store.channels import Channels, Listener
+from wakeloop.store.link import Link, persistently
+from wakeloop.text import clean
+
+Numbered = tuple[int | None, Event]
+"""An event and its position in the journal. Live events, and the last one, have none."""
+
+_FIELDS = "about", "status", "reason", "totals", "output", "stop_reason", "error"
+_TIMES = "created", "started", "finished"
+_decode_notice = msgspec.json.Decoder(tuple[int, list[tuple[int, Event]]]).decode
+
+
+class Runs:
+    def __init__(self, link: Link, channels: Channels) -> None:
+        self._link, self._channels = link, channels
+
+    async def get(self, run: str) -> Run:
+        stored = await self._read(run, *_FIELDS, *_TIMES)
+        about, status, reason, encoded_totals, output, stop_reason, error = stored[: len(_FIELDS)]
+        totals = msgspec.json.decode(encoded_totals or b"{}", type=records.Totals)
+        times = zip(_TIMES, stored[len(_FIELDS) :], strict=True)
+        moments: dict[str, Any] = {f"{name}_at": at and records.moment(at) for name, at in times}
+        return Run(
+            id=run,
+            status=status.decode(),
+            reason=records.words(reason),
+            output=msgspec.json.decode(output or b"null"),
+            stop_reason=records.words(stop_reason),
+            error=msgspec.json.decode(error or b"null", type=RunError | None),
+            usage=totals.usage,
+            cost=totals.cost,
+            steps=totals.steps,
+            **msgspec.json.decode(about),
+            **moments,
+        )
+
+    async def prompt(self, run: str) -> Prompt:
+        [encoded] = await self._read(run, "prompt")
+        return decode_prompt(encoded)
+
+    async def page(self, *, cursor: str | None = None, size: int = 50, **by: str | None) -> RunPage:
+        """Newest first. `by` takes status, session, agent, tenant and batch."""
+        if (status := by.get("status")) and status not in (known := typing.get_args(Status)):
+            raise InvalidInput(f"There is no status {status!r}. {suggest(status, known)}")
+        if cursor and not (cursor.isascii() and cursor.isdecimal()):
+            raise InvalidInput("The cursor must be the `next` of an earlier page.")
+        indexes = [records.index(kind, clean(value)) for kind, value in by.items() if value]
+        bound = f"({cursor}" if cursor else "+inf"
+        ids, *following = await self._link.run("list_runs", bound, size, *(indexes or ["runs"]))
+        items = await asyncio.gather(*(self.get(run.decode()) for run in ids))
+        return RunPage(items, following[0][1:].decode() if following else None)
+
+    async def cancel(self, run: str, by: str) -> None:
+        await self._link.run("cancel", clean(run), by)
+
+    async def ended(self, run: str) -> Run:
+        """Wait for the run's end, however long it takes."""
+        if (found := await persistently(lambda: self.get(run))).ended:
+            return found
+        with self._channels.listen(f"ended:{run}") as listener:
+            while not found.ended:
+                await listener.next()
+                found = await persistently(lambda: self.get(run))
+        return found
+
+    @contextmanager
+    def following(self, run: str) -> Iterator["Follower"]:
+        with self._channels.listen(f"live:{run}") as listener:
+            yield Follower(self, self._link, run, listener)
+
+    async def _read(self, run: str, *fields: str) -> list[Any]:
+        stored: list[Any] = await self._link.call(
+            "HMGET", f"{self._link.prefix}run:{clean(run).replace(':', ' ')}", *fields
+        )
+        if stored[0] is None:
+            raise NotFound(f"There is no run {clean(run)!r}.")
+        return stored
+
+
+class Follower:
+    """Gives a run's stored events in order, with live ones in their places between them."""
+
+    def __init__(self, runs: Runs, link: Link, run: str, listener: Listener) -> None:
+        self._runs, self._link, self._run, self._listener = runs, link, run, listener
+        self._position, self._complete = 0, False
+
+    async def subscribed(self) -> None:
+        """From here on, no live event is missed."""
+        await self._listener.next()
+
+    async def events(self, after: int | None = None) -> AsyncGenerator[Numbered, None]:
+        self._position = 0 if after is None else after + 1
+        notice = b""
+        while True:
+            length, live = _decode_notice(notice) if notice else (-1, [])
+            for position, event in live:
+                async for stored in self._read(position):
+                    yield stored
+                if position == self._position:
+                    yield None, event
+            async for stored in self._read(length):
+                yield stored
+            if self._complete:
+                yield None, RunFinished(await persistently(lambda: self._runs.get(self._run)))
+                return
+            notice = await self._listener.next()
+
+    async def _read(self, stop: int) -> AsyncGenerator[Numbered, None]:
+        while not self._complete and (stop < 0 or self._position < stop):
+            first, entries, self._complete = await persistently(
+                lambda: self._link.run("read_journal", self._run, self._position, stop)
+            )
+            self._position = max(self._position, first + len(entries))
+            for position, entry in enumerate(entries, first):
+                yield position, decode_event(entry)
+            if not entries:
+                return
+
+
+def decode_prompt(encoded: bytes) -> Prompt:
+    return Prompt.model_validate(msgspec.json.decode(encoded))
