@@ -34,3 +34,15 @@ def stand_in(*flags):
     command = [sys.executable, Path(__file__).with_name("standin.py"), "--port", port, *flags]
     with serving(command, port), httpx2.Client(base_url=url, timeout=60) as http:
         yield StandIn(url, http)
+
+
+def results_in(request):
+    """The text of each tool result in a logged request's last turn of results."""
+    turns = [m["content"] for m in request["body"]["messages"] if m["role"] == "user"]
+    last = next(turn for turn in reversed(turns) if turn[0]["type"] == "tool_result")
+    return [
+        block["content"]
+        if isinstance(block["content"], str)
+        else "\n".join(part.get("text", part["type"]) for part in block["content"])
+        for block in last
+    ]

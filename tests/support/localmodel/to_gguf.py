@@ -1,9 +1,12 @@
 """SmolLM2 (Llama layout, bf16 safetensors) -> Q8_0 GGUF. Needs only gguf and numpy.
 usage: to_gguf.py MODEL_DIR OUT.gguf"""
 
-import json, sys
+import json
+import sys
 from pathlib import Path
-import gguf, numpy as np
+
+import gguf
+import numpy as np
 
 src, out = Path(sys.argv[1]), sys.argv[2]
 c = json.loads((src / "config.json").read_text())

@@ -1,0 +1,70 @@
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import settings
+
+from support.model import stand_in
+from support.project import TOKEN, Project
+from support.redis import RedisServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_OURS_OR_A_PROVIDERS = "WAKELOOP_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "OTEL_"
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """No test finds a real key or server, or leaves a `.env` behind for the next."""
+    with mock.patch.dict(os.environ):
+        for name in list(os.environ):
+            if name.startswith(_OURS_OR_A_PROVIDERS) and not name.startswith("WAKELOOP_TEST_"):
+                del os.environ[name]
+        yield
+
+
+@pytest.fixture(scope="session")
+def _shared_model():
+    with stand_in() as server:
+        yield server
+
+
+@pytest.fixture
+def model(_shared_model):
+    """The stand-in model API. A test fails if it sent an invalid request."""
+    _shared_model.reset()
+    os.environ.update(_shared_model.env)
+    yield _shared_model
+    assert _shared_model.stats()["violations"] == []
+
+
+@pytest.fixture
+def redis_server(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    server.start()
+    os.environ["WAKELOOP_REDIS_URL"] = server.url
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def bare_project(tmp_path, monkeypatch):
+    """A project with nothing set up: it is the current folder, and uses the embedded server."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    project = Project(tmp_path)
+    os.environ["WAKELOOP_TOKEN"] = TOKEN
+    yield project
+    project.close()
+    for name, module in list(sys.modules.items()):
+        if Path(vars(module).get("__file__") or "/").is_relative_to(tmp_path):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def project(redis_server, model, bare_project):
+    """A project with a Redis of its own, whose agents talk to the stand-in."""
+    return bare_project

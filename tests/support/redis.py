@@ -1,0 +1,34 @@
+"""A real Redis server that a test can kill and start again."""
+
+import subprocess
+from contextlib import suppress
+
+import redis
+
+from support.processes import eventually, free_port
+from wakeloop.store.program import find_server
+
+
+class RedisServer:
+    def __init__(self, folder, *options):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url, decode_responses=True)
+        self._command = [find_server(), "--bind", "127.0.0.1", "--port", str(self.port)]
+        # A killed server loses nothing that it has written, flushed or not.
+        self._command += ["--dir", folder, "--save", "", "--appendonly", "yes"]
+        self._command += ["--appendfsync", "no", *options]
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        eventually(self._answers)
+
+    def kill(self):
+        self.client.close()
+        self.process.kill()
+        self.process.wait()
+
+    def _answers(self):
+        with suppress(redis.ConnectionError):
+            return self.client.ping()
+        return False

@@ -1,0 +1,114 @@
+"""/v1/runs"""
+
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
+from sse_starlette import EventSourceResponse
+
+from wakeloop.config.values import Duration, Section
+from wakeloop.events import Event
+from wakeloop.intake.prompt import Job
+from wakeloop.runs import Run, RunPage
+from wakeloop_triggers.api.access import Caller, Reader, Submitter, Tokens
+from wakeloop_triggers.api.wire import documented, read_body, reply
+from wakeloop_triggers.service import Service
+
+_LONGEST_WAIT = 3600
+
+
+class TokenRequest(Section):
+    lasts: Duration = 3600
+
+
+class RunToken(msgspec.Struct):
+    token: str
+    expires_at: datetime
+
+
+class RunsApi(Service):
+    def add_routes(self, http: FastAPI) -> None:
+        routes = APIRouter(prefix="/v1/runs", tags=["runs"])
+        routes.post("", **documented(Run, body=Job, status=202))(self.submit_run)
+        routes.get("", **documented(RunPage))(self.list_runs)
+        routes.get("/{run}", **documented(Run))(self.get_run)
+        stream = documented(Event, media_type="text/event-stream")
+        stream["openapi_extra"]["security"] = [{"token": []}]
+        routes.get("/{run}/events", **stream)(self.follow_run)
+        routes.post("/{run}/cancel", **documented(Run))(self.cancel_run)
+        routes.post("/{run}/retry", **documented(Run, status=202))(self.retry_run)
+        routes.post("/{run}/token", **documented(RunToken, body=TokenRequest))(self.make_run_token)
+        http.include_router(routes)
+
+    async def submit_run(self, request: Request, caller: Submitter) -> Response:
+        """Store a prompt for a worker. A repeated idempotency key gives the first run again."""
+        job = await read_body(request, Job)
+        prompt = caller.prompt(job, "api", traceparent=request.headers.get("traceparent"))
+        receipt = await self.app.accept(prompt)
+        return reply(await self.app.store.runs.get(receipt.run), 202)
+
+    async def list_runs(
+        self,
+        caller: Reader,
+        session: str | None = None,
+        status: str | None = None,
+        agent: str | None = None,
+        tenant: str | None = None,
+        batch: str | None = None,
+        cursor: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    ) -> Response:
+        """Newest first. Pass `next` as `cursor` for the following page, until it is null."""
+        by = {"session": session, "status": status, "agent": agent, "batch": batch}
+        by["tenant"] = caller.within(tenant or None)
+        return reply(await self.app.store.runs.page(cursor=cursor, size=limit, **by))
+
+    async def get_run(
+        self, run: str, caller: Reader, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
+    ) -> Response:
+        """The run, once it has ended or `wait` seconds have passed."""
+        found = await caller.find_run(self.app, run)
+        return reply(await self.app.run(run).result(wait) if wait and not found.ended else found)
+
+    async def follow_run(
+        self,
+        run: str,
+        request: Request,
+        last_event_id: Annotated[int | None, Header(ge=0, le=2**40)] = None,
+        token: Annotated[str | None, Query(description="A run's token, for EventSource.")] = None,
+    ) -> Response:
+        """Server-sent events: those stored so far, then live ones, and last `run.finished`."""
+        tokens: Tokens = request.app.state.tokens
+        # URLs end up in logs, so only a token for this one run may travel in one.
+        caller = tokens.caller(f"Bearer {token}" if token else request.headers.get("authorization"))
+        if caller.run is None:
+            (Caller(caller.name, frozenset()) if token else caller).require("read")
+        await caller.find_run(self.app, run)
+        return EventSourceResponse(self._frames(run, last_event_id))
+
+    async def cancel_run(self, run: str, caller: Submitter) -> Response:
+        """A running run ends as soon as its worker has stopped its tools."""
+        await caller.find_run(self.app, run)
+        await self.app.store.runs.cancel(run, caller.name)
+        return reply(await self.app.store.runs.get(run))
+
+    async def retry_run(self, run: str, caller: Submitter) -> Response:
+        """Submit an ended run's prompt again, as a new run in the same session."""
+        await caller.find_run(self.app, run)
+        return reply(await (await self.app.retry(run, caller.name)).get(), 202)
+
+    async def make_run_token(self, run: str, request: Request, caller: Reader) -> Response:
+        """A token that can follow this run's events and do nothing else, for a user's browser."""
+        await caller.find_run(self.app, run)
+        expires = int(time.time() + (await read_body(request, TokenRequest)).lasts)
+        token = request.app.state.tokens.for_run(run, expires)
+        return reply(RunToken(token, datetime.fromtimestamp(expires, UTC)))
+
+    async def _frames(self, run: str, after: int | None) -> AsyncIterator[bytes]:
+        with self.app.store.runs.following(run) as follower:
+            async for position, event in follower.events(after):
+                number = b"" if position is None else b"id: %d\n" % position
+                yield b"%sdata: %s\n\n" % (number, msgspec.json.encode(event))

@@ -1,0 +1,131 @@
+"""Bodies in and out, errors, and their place in the OpenAPI document."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+
+from wakeloop import errors
+from wakeloop.config.values import explain
+from wakeloop.intake.prompt import MAX_BYTES
+from wakeloop.redaction import redact
+from wakeloop.text import clean, parse_json
+
+M = TypeVar("M", bound=BaseModel)
+_REF = "#/components/schemas/{name}"
+_SCHEMAS: dict[str, Any] = {}
+_STATUS = {
+    errors.InvalidInput: 400,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.StoreUnavailable: 503,
+}
+_KINDS = {
+    400: "invalid_input",
+    401: "unauthorised",
+    403: "forbidden",
+    404: "not_found",
+    409: "conflict",
+    413: "too_large",
+    429: "too_many",
+    503: "unavailable",
+}
+
+
+class Problem(msgspec.Struct):
+    type: str
+    message: str
+
+
+class ErrorBody(msgspec.Struct):
+    error: Problem
+
+
+async def read_bytes(request: Request, limit: int = MAX_BYTES) -> bytes:
+    too_large = f"The body is larger than {limit // 2**20} MB."
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise HTTPException(413, too_large)
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise HTTPException(413, too_large)
+    return b"".join(chunks)
+
+
+async def read_body(request: Request, model: type[M]) -> M:
+    """JSON, whatever the content type says: `curl -d` calls everything a form."""
+    try:
+        return model.model_validate(parse_json(await read_bytes(request) or b"{}"))
+    except ValidationError as error:
+        raise errors.InvalidInput(" ".join(explain(error))) from None
+
+
+def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(value), status, headers, "application/json")
+
+
+def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    problem = Problem(_KINDS.get(status, "error"), clean(redact(message)))
+    return reply(ErrorBody(problem), status, headers)
+
+
+def documented(
+    returns: Any,
+    *,
+    body: type[BaseModel] | None = None,
+    status: int = 200,
+    media_type: str = "application/json",
+) -> dict[str, Any]:
+    """A route's keywords, for one that uses `read_body` and `reply`."""
+    (result, error), schemas = msgspec.json.schema_components(
+        [returns, ErrorBody], ref_template=_REF
+    )
+    _SCHEMAS.update(schemas)
+    extra = {}
+    if body:
+        schema = body.model_json_schema(ref_template=_REF.format(name="{model}"))
+        _SCHEMAS.update(schema.pop("$defs", {}))
+        extra["requestBody"] = {
+            "required": True,
+            "content": {"application/json": {"schema": schema}},
+        }
+    responses = {
+        status: {"content": {media_type: {"schema": result}}},
+        "default": {"description": "An error", "content": {"application/json": {"schema": error}}},
+    }
+    return {
+        "status_code": status,
+        "response_class": Response,
+        "responses": responses,
+        "openapi_extra": extra,
+    }
+
+
+def install(http: FastAPI) -> None:
+    """Give every error one shape, and add the schemas that `documented` refers to."""
+
+    async def ours(_: Request, error: Exception) -> Response:
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
+        return refusal(status, str(error), {"Retry-After": "5"} if status == 503 else None)
+
+    async def starlettes(_: Request, error: Any) -> Response:
+        return refusal(error.status_code, error.detail, error.headers)
+
+    async def parameters(_: Request, error: Any) -> Response:
+        return refusal(400, " ".join(explain(error)))
+
+    http.add_exception_handler(errors.WakeloopError, ours)
+    http.add_exception_handler(HTTPException, starlettes)
+    http.add_exception_handler(RequestValidationError, parameters)
+    generate = http.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document.setdefault("components", {}).setdefault("schemas", {}).update(_SCHEMAS)
+        return document
+
+    http.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,32 @@
+from typing import TYPE_CHECKING
+
+from cyclopts import App
+
+from wakeloop_triggers.cli.common import Config, cli, note, with_app
+
+if TYPE_CHECKING:
+    from wakeloop.app import Wakeloop
+
+audit = App(name="audit", help="Work with the audit log.")
+cli.command(audit)
+
+
+@audit.command
+def verify(*, config: Config = None) -> int:
+    """Check that no entry was edited, removed or reordered, and that the end is not cut off."""
+    import msgspec
+
+    from wakeloop.post.audit import verify as checking
+    from wakeloop.post.audit.archiver import archive_folder
+    from wakeloop.post.audit.chain import Head
+
+    async def check(app: "Wakeloop") -> checking.Verdict:
+        stored, _ = await app.store.audit.read(1)
+        head = msgspec.json.decode(stored, type=Head) if stored else None
+        return checking.verify(archive_folder(app.settings), head)
+
+    verdict = with_app(config, check)
+    for problem in verdict.problems:
+        note(problem)
+    print("The chain is broken." if verdict.problems else f"{verdict.entries} entries, all whole.")
+    return int(bool(verdict.problems))

@@ -1,0 +1,66 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from wakeloop_triggers.cli import common
+from wakeloop_triggers.cli.common import Config, Json, cli
+
+
+@cli.command
+def run(
+    prompt: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    agent: str | None = None,
+    session: str | None = None,
+    tenant: str | None = None,
+    attach: tuple[Path, ...] = (),
+    deliver: tuple[str, ...] = (),
+    as_json: Json = False,
+    config: Config = None,
+) -> int:
+    """Run one prompt here, with no worker.
+
+    Args:
+        prompt: What the agent is to do. With -, it is read from standard input.
+        agent: May be left out if there is only one.
+        session: Runs with one key share a conversation.
+        tenant: Keeps one customer's data apart.
+        attach: A text file, an image or a PDF. May be repeated.
+        deliver: A destination for the result. May be repeated.
+    """
+    import asyncio
+
+    from wakeloop.errors import InvalidInput
+    from wakeloop.intake.prompt import Attachment, Job, Prompt
+    from wakeloop.post.telemetry import configure_telemetry
+    from wakeloop_triggers.cli.local_run import run_here
+    from wakeloop_triggers.cli.progress import Progress
+
+    if prompt.startswith("--") and not any(map(str.isspace, prompt)):
+        raise InvalidInput(f"There is no option {prompt}. See `wakeloop run --help`.")
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if prompt == "-" else prompt
+    fields = {"prompt": text, "agent": agent, "session": session, "tenant": tenant}
+    job = Job.parse(
+        fields | {"attachments": [*map(Attachment.from_file, attach)], "deliver": deliver}
+    )
+    asked, progress = Prompt.of(job, origin="cli", caller=common.operator()), Progress()
+    configure_telemetry()
+    try:
+        result = common.with_app(config, lambda app: run_here(app, asked, progress))
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        common.note("\nCancelled.")
+        return 130
+    if as_json:
+        common.print_json(result)
+    elif not isinstance(result.output, str | None):
+        common.print_json(result.output)
+    elif result.output and not (sys.stdout.isatty() and result.output == progress.last_streamed):
+        common.print_text(result.output)
+    if result.status != "succeeded":
+        common.note(
+            f"Run {result.id} {result.status}. {result.error.message if result.error else ''}"
+        )
+    return int(result.status != "succeeded")

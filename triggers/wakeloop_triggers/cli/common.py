@@ -1,0 +1,82 @@
+"""What all commands share. Results go to standard output, and all else to standard error."""
+
+import getpass
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from cyclopts import App, Parameter
+
+if TYPE_CHECKING:
+    from wakeloop.app import Wakeloop
+
+T = TypeVar("T")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("wakeloop")
+
+
+cli = App(
+    name="wakeloop",
+    help="Run AI agents in the background.",
+    help_format="plaintext",
+    version=_version,
+    default_parameter=Parameter(negative=()),
+)
+Config = Annotated[
+    Path | None, Parameter(help="The configuration. Default: $WAKELOOP_CONFIG or ./wakeloop.toml.")
+]
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+
+
+def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") -> T:
+    """Call `body` with the project's store open."""
+    import uvloop
+
+    from wakeloop.app import Wakeloop
+    from wakeloop.post.logs import configure_logging
+
+    async def main() -> T:
+        async with app:
+            return await body(app)
+
+    configure_logging("warning")
+    app = Wakeloop.load(config)
+    return uvloop.run(main())
+
+
+def harmless(text: str) -> str:
+    """Without the control characters by which outside text could drive a terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def note(text: str, end: str = "\n") -> None:
+    print(harmless(text), end=end, file=sys.stderr, flush=True)
+
+
+def print_text(text: str) -> None:
+    print(harmless(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def to_json(value: Any) -> str:
+    import msgspec
+
+    return msgspec.json.encode(value).decode()
+
+
+def print_json(value: Any) -> None:
+    print_text(to_json(value))
+
+
+def operator() -> str:
+    """Who is at the keyboard, for the audit log."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "cli"

@@ -1,0 +1,5 @@
+from wakeloop_triggers.service import Service
+
+
+class Notifications(Service):
+    pass

@@ -1,0 +1,136 @@
+"""`wakeloop serve` and `wakeloop up`: every service, behind one HTTP server."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from sse_starlette.sse import AppStatus
+
+from wakeloop.app import Wakeloop
+from wakeloop.errors import ConfigError
+from wakeloop.runtime.supervisor import Supervisor
+from wakeloop.runtime.upkeep import upkeep
+from wakeloop_triggers.api import wire
+from wakeloop_triggers.api.access import Tokens, main_token
+from wakeloop_triggers.api.approvals import ApprovalsApi
+from wakeloop_triggers.api.health import Health
+from wakeloop_triggers.api.runs import RunsApi
+from wakeloop_triggers.deliveries.service import Deliveries
+from wakeloop_triggers.jobs.service import Jobs
+from wakeloop_triggers.mcp.service import McpService
+from wakeloop_triggers.notifications.service import Notifications
+from wakeloop_triggers.schedules.service import Schedules
+from wakeloop_triggers.service import Service
+from wakeloop_triggers.webhooks.service import Webhooks
+
+SERVICES: list[type[Service]] = [
+    Webhooks,
+    RunsApi,
+    ApprovalsApi,
+    Jobs,
+    Schedules,
+    Notifications,
+    Deliveries,
+    McpService,
+    Health,
+]
+_OPEN_REQUEST_SECONDS = 3
+
+
+class Server:
+    """With `slots`, it also keeps a worker of that size running."""
+
+    def __init__(self, app: Wakeloop, host: str, port: int, slots: int | None = None) -> None:
+        self._app, self._slots = app, slots
+        self._services = [service(app) for service in SERVICES]
+        self.token = main_token(app.settings)
+        self._http = self._build_http()
+        self._socket = _listen(host, port)
+        shown = f"[{host}]" if ":" in host else host
+        self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
+        self._uvicorn = _Uvicorn(
+            uvicorn.Config(
+                self._http,
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,
+                timeout_graceful_shutdown=_OPEN_REQUEST_SECONDS,
+            )
+        )
+        self._supervising: asyncio.Task[None] | None = None
+
+    async def serve_until_signalled(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self.stop)
+        async with self.running() as serving:
+            await serving
+
+    def stop(self) -> None:
+        """A second call makes the worker give up its open steps."""
+        self._uvicorn.should_exit = AppStatus.should_exit = True
+        if self._supervising:
+            self._supervising.cancel()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[asyncio.Task[None]]:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._socket)
+            app = await stack.enter_async_context(self._app)
+            await stack.enter_async_context(upkeep(app.settings, app.store))
+            if self._slots and not self._uvicorn.should_exit:
+                supervisor = Supervisor(app.settings, app.store, self._slots)
+                self._http.state.supervisor = supervisor
+                self._supervising = asyncio.create_task(supervisor.run())
+                stack.push_async_callback(self._stop_worker, self._supervising)
+            for service in self._services:
+                await stack.enter_async_context(service.running())
+            serving = asyncio.create_task(self._uvicorn.serve([self._socket]))
+            try:
+                yield serving
+            finally:
+                self._uvicorn.should_exit = True
+                await serving
+
+    @staticmethod
+    async def _stop_worker(supervising: asyncio.Task[None]) -> None:
+        if not supervising.cancelling():
+            supervising.cancel()
+        await asyncio.wait([supervising])
+
+    def _build_http(self) -> FastAPI:
+        # FastAPI's own documentation pages load their scripts from the internet.
+        http = FastAPI(title="Wakeloop", version=version("wakeloop"), docs_url=None, redoc_url=None)
+        http.state.tokens, http.state.supervisor = Tokens(self._app.settings, self.token), None
+        wire.install(http)
+        if origins := self._app.settings.api.cors:
+            headers = ["Authorization", "Last-Event-ID"]
+            methods = ["GET", "POST"]
+            http.add_middleware(
+                CORSMiddleware, allow_origins=origins, allow_methods=methods, allow_headers=headers
+            )
+        for service in self._services:
+            service.add_routes(http)
+        return http
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are ours: the worker and the services must stop too."""
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise ConfigError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None

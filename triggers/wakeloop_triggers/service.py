@@ -1,0 +1,21 @@
+"""What `wakeloop serve` is made of."""
+
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from fastapi import FastAPI
+
+from wakeloop.app import Wakeloop
+
+
+class Service:
+    """Making one checks its configuration, raises `ConfigError`, and connects to nothing."""
+
+    def __init__(self, app: Wakeloop) -> None:
+        self.app = app
+
+    def add_routes(self, http: FastAPI) -> None:
+        pass
+
+    def running(self) -> AbstractAsyncContextManager[object]:
+        """Entered once the store is open. Background work lasts as long as this does."""
+        return nullcontext()
