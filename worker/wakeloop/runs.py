@@ -18,6 +18,33 @@ class RunError(msgspec.Struct):
     message: str
 
 
+DeliveryKind = Literal[
+    "result", "failure", "cancellation", "recovery", "approval", "answer", "batch", "alert"
+]
+
+
+class Delivery(msgspec.Struct, kw_only=True):
+    id: str
+    kind: DeliveryKind
+    destination: str
+    """NAME or NAME:TARGET. Of a callback, only the scheme and the host."""
+    state: Literal["pending", "delivered", "failed"]
+    attempts: int = 0
+    error: str | None = None
+    run: str | None = None
+    batch: str | None = None
+    tenant: str | None = None
+    created_at: datetime
+    next_attempt_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class DeliveryPage(msgspec.Struct):
+    items: list[Delivery]
+    next: str | None
+    total: int
+
+
 class Run(msgspec.Struct, kw_only=True):
     id: str
     agent: str
@@ -36,6 +63,7 @@ class Run(msgspec.Struct, kw_only=True):
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    deliveries: list[Delivery] = []
 
     @property
     def ended(self) -> bool:

@@ -2,6 +2,7 @@
 
 from wakeloop.config.settings import Settings
 from wakeloop.intake.prompt import Prompt
+from wakeloop.post.delivery import check_destinations
 from wakeloop.post.telemetry import current_traceparent
 from wakeloop.store.store import Store
 from wakeloop.store.submission import Receipt
@@ -12,6 +13,7 @@ async def submit(
 ) -> Receipt:
     """Store a prompt. A `local` run is left to this process, and no worker takes it."""
     agent = settings.agent_name(prompt.agent)
+    check_destinations(prompt.deliver, settings)
     if not prompt.traceparent and (traceparent := current_traceparent()):
         prompt = prompt.model_copy(update={"traceparent": traceparent})
     queue, owner = settings.agents[agent].queue, store.process if local else None

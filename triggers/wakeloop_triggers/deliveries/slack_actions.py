@@ -1,0 +1,49 @@
+"""Answers an approval when somebody presses one of its buttons in Slack."""
+
+from contextlib import suppress
+from typing import Any
+
+from wakeloop.app import Wakeloop
+from wakeloop.errors import Conflict, InvalidInput, NotFound
+from wakeloop.post.delivery.entries import Destination, resolve
+from wakeloop.post.delivery.message import APPROVE, REJECT, Undelivered
+from wakeloop.post.logs import log
+from wakeloop.store.outbox import Outbox, Parcel
+
+
+async def handle(app: Wakeloop, payload: Any) -> bool:
+    """Take a `block_actions` payload whose signature is verified. True if the button is ours."""
+    match payload:
+        case {
+            "user": {"id": str(user)},
+            "actions": [{"action_id": str(action), "value": str(delivery)}, *_],
+        } if action in (APPROVE, REJECT):
+            # A button names its delivery, so the approvers are those of where it was sent.
+            try:
+                parcel = await Outbox(app.store.link).parcel(delivery)
+                destination = resolve(parcel.entry, app.settings)
+            except (NotFound, InvalidInput) as error:
+                log.warning("button.ignored", reason=str(error))
+            else:
+                await _answer(app, parcel, destination, user, approve=action == APPROVE)
+            return True
+    return False
+
+
+async def _answer(
+    app: Wakeloop, parcel: Parcel, destination: Destination, user: str, *, approve: bool
+) -> None:
+    if not parcel.approval or destination.settings.medium != "slack":
+        return
+    by = f"slack:{user}"
+    if user in destination.settings.approvers:
+        with suppress(Conflict):  # The first answer stands, and the message will show it.
+            await app.store.approvals.answer(parcel.approval, approve=approve, by=by, reason=None)
+        return
+    from wakeloop.post.delivery import slack
+
+    await app.store.audit.add("approval.refused", run=parcel.run, approval=parcel.approval, by=by)
+    try:
+        await slack.whisper(destination, user, "You are not one of this agent's approvers.")
+    except Undelivered as error:
+        log.warning("refusal.undelivered", destination=destination.name, error=str(error))

@@ -1,0 +1,140 @@
+"""The outbox. reactions/deliveries.lua fills it, and senders lease deliveries from it."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from wakeloop.errors import Conflict, InvalidInput, NotFound
+from wakeloop.runs import Delivery, DeliveryKind, DeliveryPage
+from wakeloop.store import records
+from wakeloop.store.link import Link
+from wakeloop.text import clean
+
+Listed = Literal["pending", "failed"]
+Verdict = Literal["delivered", "pending", "failed", "unwanted"]
+_POLL_SECONDS = 0.02
+
+
+class Parcel(msgspec.Struct, kw_only=True):
+    """A delivery as its sender sees it. `entry` may be a URL, and so a secret."""
+
+    id: str
+    kind: DeliveryKind
+    entry: str
+    run: str | None = None
+    approval: str | None = None
+    notice: str = "{}"
+    attempts: int = 0
+    failures: int = 0
+    since: int
+    """When it was made, or last retried by hand, in ms."""
+    parts_sent: int = 0
+    receipt: str = ""
+    token: str = ""
+
+
+@dataclass(frozen=True)
+class Outbox:
+    _link: Link
+
+    async def routes(self) -> list[str]:
+        """The destinations, and the hosts of callbacks, for which something is waiting."""
+        return [route.decode() for route in await self._link.call("SMEMBERS", self._key("outbox"))]
+
+    async def claim(
+        self, route: str, most: int, lease: float, overdue: float = 0
+    ) -> tuple[list[Parcel], float]:
+        """Lease what has been due for `overdue` seconds. Also gives the seconds until more is."""
+        fields = route, most, secrets.token_hex(8), int(lease * 1000), int(overdue * 1000)
+        claimed, wait = await self._link.run("claim_deliveries", *fields)
+        return [_parcel(stored) for stored in claimed], wait / 1000
+
+    async def renew(self, parcel: Parcel, lease: float, parts_sent: int) -> bool:
+        fields = parcel.id, parcel.token, int(lease * 1000), parts_sent
+        return bool(await self._link.run("renew_delivery", *fields))
+
+    async def settle(
+        self, parcel: Parcel, verdict: Verdict, error: str = "", pause: float = 0
+    ) -> None:
+        """End an attempt. A delivery that is still pending is due again after `pause`."""
+        outcome = verdict, error, int(pause * 1000), parcel.parts_sent, parcel.receipt
+        await self._link.run("settle_delivery", parcel.id, parcel.token, *outcome)
+
+    async def first_attempts(self, run: str) -> None:
+        """Wait until each delivery was tried, or stands behind one that awaits its retry."""
+        while await self._link.run("untried_deliveries", run):
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def parcel(self, delivery: str) -> Parcel:
+        return _parcel(await self._read(delivery))
+
+    async def get(self, delivery: str) -> Delivery:
+        stored = _table(await self._read(delivery))
+        times = {name: stored.get(name) for name in ("created", "next_attempt", "finished")}
+        stored |= {f"{name}_at": records.moment(at) for name, at in times.items() if at}
+        return msgspec.convert(stored, Delivery, strict=False)
+
+    async def several(self, ids: list[str]) -> list[Delivery]:
+        """Leaves out any that its destination has turned down in the meantime."""
+        found = await asyncio.gather(*map(self.get, ids), return_exceptions=True)
+        for error in found:
+            if isinstance(error, BaseException) and not isinstance(error, NotFound):
+                raise error
+        return [delivery for delivery in found if isinstance(delivery, Delivery)]
+
+    async def count(self, state: Listed, tenant: str | None = None) -> int:
+        return int(await self._link.call("ZCARD", self._index(state, tenant)))
+
+    async def page(
+        self, state: Listed, *, tenant: str | None = None, cursor: str | None = None, size: int = 50
+    ) -> DeliveryPage:
+        """Newest first."""
+        if cursor and not (cursor.isascii() and cursor.isdecimal()):
+            raise InvalidInput("The cursor must be the `next` of an earlier page.")
+        index, bound = self._index(state, tenant), f"({cursor}" if cursor else "+inf"
+        found = await self._link.call("ZREVRANGEBYSCORE", index, bound, 0, "LIMIT", 0, size + 1)
+        ids = [delivery.decode() for delivery in found[:size]]
+        last = found[size:] and await self._link.call("HGET", self._hash(ids[-1]), "seq")
+        items, total = await self.several(ids), await self.count(state, tenant)
+        return DeliveryPage(items, records.words(last), total)
+
+    async def retry(self, delivery: str, by: str) -> Delivery:
+        """Make a failed delivery pending again, or a pending one due now, under the same id."""
+        if (await self.get(delivery)).state == "delivered":
+            raise Conflict(f"Delivery {delivery} has already arrived.")
+        await self._link.run("retry_delivery", delivery, by)
+        return await self.get(delivery)
+
+    async def _read(self, delivery: str) -> list[bytes]:
+        stored: list[bytes] = await self._link.run("read_delivery", clean(delivery))
+        if not stored:
+            raise NotFound(f"There is no delivery {clean(delivery)!r}.")
+        return stored
+
+    def _key(self, name: str) -> str:
+        return self._link.prefix + name
+
+    def _hash(self, delivery: str) -> str:
+        return self._key(f"delivery:{delivery}")
+
+    def _index(self, state: Listed, tenant: str | None) -> str:
+        return self._key(f"deliveries:{state}:{clean(tenant or '')}")
+
+
+async def append_to_stream(
+    link: Link, stream: str, max_length: int | None, delivery: str, body: bytes, remember: float
+) -> None:
+    """Add an entry, unless this delivery did so in the last `remember` seconds."""
+    await link.run("stream_delivery", stream, max_length or "", delivery, body, int(remember))
+
+
+def _table(stored: list[bytes]) -> dict[str, Any]:
+    words = [word.decode() for word in stored]
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def _parcel(stored: list[bytes]) -> Parcel:
+    return msgspec.convert(_table(stored), Parcel, strict=False)
