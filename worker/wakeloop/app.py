@@ -1,20 +1,23 @@
 """A configured Wakeloop: submit prompts to its workers, or run them here."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from wakeloop.batches import BatchPage
 from wakeloop.config.loading import load_settings
 from wakeloop.config.settings import Settings
 from wakeloop.errors import Conflict, StoreUnavailable, WakeloopError
 from wakeloop.events import Event, RunFinished
-from wakeloop.intake.prompt import Job, Prompt
+from wakeloop.intake.prompt import BatchRequest, Job, Prompt
 from wakeloop.runs import Approval, Run, RunPage
+from wakeloop.runtime.batches import BatchHandle, Item, open_batch
 from wakeloop.runtime.submit import submit
+from wakeloop.store.batches import Batches
 from wakeloop.store.store import Store, open_store
 from wakeloop.store.submission import Receipt
 
@@ -120,9 +123,38 @@ class Wakeloop:
             raise Conflict(f"Run {run} is still {old.status}. Cancel it first.")
         if prompt.failure:
             raise Conflict(f"Run {run} never had a prompt. Mend its trigger, and replay the event.")
-        spent = dict.fromkeys(["idempotency_key", "delay", "due", "wake", "parent", "traceparent"])
-        again = spent | {"agent": old.agent, "session": old.session, "caller": caller}
-        return self.run((await self.accept(prompt.model_copy(update=again))).run)
+        return self.run((await self.accept(prompt.again(old, caller))).run)
+
+    async def submit_batch(
+        self,
+        prompts: Iterable[Item],
+        key: str | None = None,
+        deliver: Sequence[str] = (),
+        tenant: str | None = None,
+        *,
+        name: str | None = None,
+        origin: str = "library",
+    ) -> BatchHandle:
+        """Store many jobs, at low priority unless they name one. A bad one is only reported.
+
+        A repeated key gives the same batch, and completes it if it was half stored. Other jobs
+        under that key raise `Conflict`, except for a trigger's own `Prompt`s.
+        `deliver` is told once, when the whole batch has ended.
+        """
+        about = BatchRequest.parse({"key": key, "deliver": deliver, "tenant": tenant, "name": name})
+        batch = await open_batch(about, origin, self.settings, self.store)
+        await batch.add(enumerate(prompts, 1))
+        await batch.close()
+        return batch
+
+    def batch(self, batch: str) -> BatchHandle:
+        return BatchHandle(batch, self.settings, self.store)
+
+    async def batches(
+        self, *, tenant: str | None = None, cursor: str | None = None, size: int = 50
+    ) -> BatchPage:
+        """Newest first, in pages like `runs`."""
+        return await Batches(self.store).page(tenant, cursor, size)
 
     async def approvals(self) -> list[Approval]:
         return await self.store.approvals.open()

@@ -13,6 +13,7 @@ from pydantic import AwareDatetime, Field, JsonValue, ValidationError, model_val
 from wakeloop.config.agents import Limits
 from wakeloop.config.values import Duration, Priority, Section, explain
 from wakeloop.errors import InvalidInput
+from wakeloop.runs import Run
 from wakeloop.text import clean_value
 
 MAX_BYTES = 25 * 2**20
@@ -53,7 +54,21 @@ class Attachment(Section):
             raise InvalidInput(f"Cannot attach {path}: {error.strerror}.") from None
 
 
-class Job(Section):
+class _Request(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _clean(cls, fields: Any) -> Any:
+        return clean_value(fields)
+
+    @classmethod
+    def parse(cls, fields: Any) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InvalidInput(" ".join(explain(error))) from None
+
+
+class Job(_Request):
     """What a caller may ask for."""
 
     prompt: str = Field(description="What the agent is to do.")
@@ -62,20 +77,19 @@ class Job(Section):
     idempotency_key: Key | None = Field(None, description="A repeat gives the first run again.")
     priority: Priority = "normal"
     tenant: Key | None = Field(None, description="Keeps one customer's data apart.")
-    metadata: dict[str, JsonValue] = Field({}, description="For tools and deliveries only.")
-    attachments: list[Attachment] = Field([], max_length=100)
+    metadata: dict[str, JsonValue] = Field(
+        default_factory=dict, description="For tools and deliveries only."
+    )
+    attachments: list[Attachment] = Field(default_factory=list, max_length=100)
     delay: Duration | None = Field(None, description='Seconds, or a duration such as "10m".')
     due: AwareDatetime | None = Field(None, description="The run starts no earlier than this.")
     limits: Limits | None = Field(None, description="May lower the agent's limits, not raise them.")
-    deliver: list[str] = Field([], max_length=100, description="Where the result goes.")
+    deliver: list[str] = Field(
+        default_factory=list, max_length=100, description="Where the result goes."
+    )
     on_busy: Literal["queue", "replace", "reject"] = Field(
         "queue", description="What to do if the session has an unfinished run."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _clean(cls, fields: Any) -> Any:
-        return clean_value(fields)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -85,12 +99,14 @@ class Job(Section):
             raise ValueError(f"metadata is larger than {MAX_METADATA_BYTES // 1024} kB.")
         return self
 
-    @classmethod
-    def parse(cls, fields: Any) -> Self:
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise InvalidInput(" ".join(explain(error))) from None
+
+class BatchRequest(_Request):
+    """What a caller may say of a batch as a whole."""
+
+    key: Key | None = Field(None, description="A repeat gives the same batch, and completes it.")
+    name: Key | None = Field(None, description="A label for people.")
+    tenant: Key | None = Field(None, description="The tenant of the batch and all its jobs.")
+    deliver: list[str] = Field([], max_length=100, description="Who is told when it has ended.")
 
 
 class Prompt(Job):
@@ -107,6 +123,10 @@ class Prompt(Job):
     concurrency: int | None = None
     """How many runs of this origin may be at work at once."""
     batch: str | None = None
+    line: int | None = None
+    """Its number in the batch."""
+    replaces: str | None = None
+    """The run whose line of the batch this retry takes over."""
     parent: str | None = None
     depth: int = 0
     wake: str | None = None
@@ -121,7 +141,13 @@ class Prompt(Job):
         if not job.prompt.strip() and not job.attachments:
             raise InvalidInput("The prompt is blank.")
         given = {name: getattr(job, name) for name in job.model_fields_set}
-        return cls.model_construct(**given | known)
+        return _BLANK.model_copy(update=given | known)  # Several times quicker than constructing.
+
+    def again(self, run: Run, caller: str | None) -> "Prompt":
+        """This prompt of an ended run, for a new run in the same session."""
+        spent = dict.fromkeys(["idempotency_key", "delay", "due", "wake", "parent", "traceparent"])
+        kept = {"agent": run.agent, "session": run.session, "caller": caller}
+        return self.model_copy(update=spent | kept | {"replaces": run.id if self.line else None})
 
     def encode(self) -> bytes:
         encoded = self.__pydantic_serializer__.to_json(self, exclude_unset=True)
@@ -133,5 +159,11 @@ class Prompt(Job):
         """Tells a repeated request from another one under the same idempotency key."""
         if self.key_scope:
             return ""
-        asked = self.model_dump(mode="json", include=set(Job.model_fields), exclude_defaults=True)
-        return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()[:32]
+        given, usual = self.__dict__, _BLANK.__dict__
+        asked = {k: given[k] for k in self.model_fields_set & _ASKABLE if given[k] != usual[k]}
+        return hashlib.sha256(_canonical(asked)).hexdigest()[:32]
+
+
+_BLANK = Prompt.model_construct(prompt="")
+_ASKABLE = frozenset(Job.model_fields)
+_canonical = msgspec.json.Encoder(order="sorted", enc_hook=Section.model_dump).encode

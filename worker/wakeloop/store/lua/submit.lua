@@ -1,42 +1,97 @@
--- Stores a prompt as a queued run. Fires 'accepted' (run).
--- Arguments: as named below, then the run's fields and their values.
--- Returns 'accepted', 'duplicate' or 'conflict' with a run, or else 'busy' or 'full'.
-local run, sid, dedupe, digest, keep, due, on_busy, err, details, indexes, check_memory =
-  unpack(ARGV, 2, 12)
-local key, queue = run_key(run), session_key(sid) .. ':queue'
-
-if call('EXISTS', key) == 1 then return {'accepted', run} end
-local known = dedupe ~= '' and call('GET', prefix .. 'key:' .. dedupe)
-if known then
-  local first, first_digest = string.match(known, '(%S+) (%S*)')
-  return {first_digest == digest and 'duplicate' or 'conflict', first}
-end
-if check_memory ~= '' then
+-- Stores prompts as queued runs. Fires 'accepted' (run) for each.
+-- Arguments: the bytes to check Redis's memory for, or ''. Then for each prompt: how many
+-- arguments it has, the ones that `submit` names, and the run's fields and their values.
+-- Returns for each a verdict, then a space and its subject if it has one: 'accepted', 'duplicate'
+-- or 'conflict' with a run; 'busy' or 'full'; and for a batch's line 'known' with its member,
+-- 'changed', 'closed' or 'refused'.
+local function is_full(bytes)
   local memory = call('INFO', 'memory')
   local most = tonumber(string.match(memory, '\nmaxmemory:(%d+)'))
-  local used = tonumber(string.match(memory, '\nused_memory:(%d+)')) + check_memory
-  if most > 0 and used > 0.9 * most then return {'full'} end
+  return most > 0 and string.match(memory, '\nused_memory:(%d+)') + bytes > 0.9 * most
 end
-if on_busy == 'reject' and call('EXISTS', queue) == 1 then return {'busy'} end
+local full = ARGV[2] ~= '' and is_full(ARGV[2])
 
-local seq = call('INCR', prefix .. 'sequence')
-call('HSET', key, 'sid', sid, 'seq', seq, 'created', now, unpack(ARGV, 13))
-if dedupe ~= '' then call('SET', prefix .. 'key:' .. dedupe, run .. ' ' .. digest, 'PX', keep) end
-for index in string.gmatch(indexes, '%S+') do call('ZADD', prefix .. index, seq, run) end
-local is_later = tonumber(due) > now
-set_status(run, 'queued', is_later and 'not due' or '')
-audit_run(run, 'run.accepted', details)
-fire('accepted', run)
-
-if err ~= '' then
-  finish(run, 'failed', nil, nil, err)
-elseif is_later then
-  call('ZADD', prefix .. 'due', due, run)
-else
-  if on_busy == 'replace' then
-    local earlier = call('LRANGE', queue, 0, -1)
-    for n = #earlier, 1, -1 do cancel(earlier[n], 'replaced by ' .. run) end
+-- Why a prompt gets no run of its own.
+local function objection(sid, dedupe, digest, on_busy)
+  local known = dedupe ~= '' and call('GET', prefix .. 'key:' .. dedupe)
+  if known then
+    local first, first_digest = string.match(known, '(%S+) (%S*)')
+    return (first_digest == digest and 'duplicate ' or 'conflict ') .. first
   end
-  join_session(run)
+  if full then return 'full' end
+  if on_busy == 'reject' and call('EXISTS', session_key(sid) .. ':queue') == 1 then
+    return 'busy'
+  end
 end
-return {'accepted', run}
+
+-- A retry takes over the line of the run that it replaces, and wakes a batch that has ended.
+local function replace_line(batch, line, member, replaces, run)
+  local key = batch_key(batch)
+  call('HINCRBY', key, call('HGET', run_key(replaces), 'status'), -1)
+  call('HINCRBY', key, 'pending', 1)
+  call('ZREM', lines_key(batch), member)
+  call('ZADD', lines_key(batch), line, string.match(member, '%x+ ') .. run)
+  if call('HDEL', key, 'ended') == 1 then
+    call('HDEL', key, 'cancel')
+    call('HINCRBY', key, 'retries', 1)
+  end
+end
+
+-- Gives the run its line in a batch, or else returns a verdict.
+local function take_line(place, run, objected)
+  local batch, line, mark, replaces, refusal = string.match(place, '^(%S+) (%d+) (%x+) (%x*) (.*)')
+  local key, lines = batch_key(batch), lines_key(batch)
+  local member = call('ZRANGEBYSCORE', lines, line, line)[1]
+  if replaces ~= '' then
+    if not member then return objected end
+    if run_of_line(member) ~= replaces then return 'duplicate ' .. run_of_line(member) end
+    local cancelled, ended = unpack(call('HMGET', key, 'cancel', 'ended'))
+    if cancelled and not ended then return 'closed' end
+    return objected or replace_line(batch, line, member, replaces, run)
+  end
+  if member then return string.sub(member, 1, #mark) == mark and 'known ' .. member or 'changed' end
+  if call('HEXISTS', key, 'open') == 0 then return 'closed' end
+  if objected == 'full' then return objected end
+  objected = refusal ~= '' and 'refused ' .. refusal or objected
+  local count = not objected and 'pending' or string.match(objected, '^duplicate') or 'refused'
+  call('HINCRBY', key, count, 1)
+  call('ZADD', lines, line, mark .. ' ' .. (objected and line .. ' ' .. objected or run))
+  return objected
+end
+
+local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, accepted, indexes, ...)
+  local key = run_key(run)
+  if place == '' and call('EXISTS', key) == 1 then return 'accepted ' .. run end
+  local verdict = objection(sid, dedupe, digest, on_busy)
+  if place ~= '' then verdict = take_line(place, run, verdict) end
+  if verdict then return verdict end
+
+  local seq, is_later = call('INCR', prefix .. 'sequence'), tonumber(due) > now
+  call('HSET', key, 'sid', sid, 'seq', seq, 'created', now, ...)
+  if dedupe ~= '' then call('SET', prefix .. 'key:' .. dedupe, run .. ' ' .. digest, 'PX', keep) end
+  for index in string.gmatch(indexes, '%S+') do call('ZADD', prefix .. index, seq, run) end
+  set_status(run, 'queued', is_later and 'not due' or '')
+  audit(accepted)
+  fire('accepted', run)
+
+  if err ~= '' then
+    finish(run, 'failed', nil, nil, err)
+  elseif is_later then
+    call('ZADD', prefix .. 'due', due, run)
+  else
+    if on_busy == 'replace' then
+      local earlier = call('LRANGE', session_key(sid) .. ':queue', 0, -1)
+      for n = #earlier, 1, -1 do cancel(earlier[n], 'replaced by ' .. run) end
+    end
+    join_session(run)
+  end
+  return 'accepted ' .. run
+end
+
+local verdicts, at = {}, 3
+while ARGV[at] do
+  local last = at + ARGV[at]
+  verdicts[#verdicts + 1] = submit(unpack(ARGV, at + 1, last))
+  at = last + 1
+end
+return verdicts

@@ -1,0 +1,73 @@
+"""What callers see of a batch."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from wakeloop.runs import Run, RunError, Status
+
+MAX_LINES = 10_000_000
+MAX_REFUSALS = 1000
+"""How many refused lines a receipt lists. The results hold them all."""
+
+
+class Counts(msgspec.Struct):
+    pending: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    refused: int
+    duplicate: int
+
+
+class Batch(msgspec.Struct, kw_only=True):
+    """It is `open` while jobs are being stored, and cannot end until they all are."""
+
+    id: str
+    status: Literal["open", "running", "finished", "cancelled"]
+    total: int
+    counts: Counts
+    cost: float
+    retries: int
+    name: str | None
+    tenant: str | None
+    origin: str
+    created_at: datetime
+    seconds: float
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("finished", "cancelled")
+
+
+class BatchPage(msgspec.Struct):
+    items: list[Batch]
+    next: str | None
+
+
+class Refusal(msgspec.Struct):
+    line: int
+    message: str
+
+
+class BatchReceipt(Batch, kw_only=True):
+    """The batch, and the first thousand lines of this request that it refused."""
+
+    refused: list[Refusal]
+
+
+class LineResult(msgspec.Struct):
+    """A `duplicate` line repeats an idempotency key, and shows the run that first had it."""
+
+    line: int
+    status: Literal[Status, "refused", "duplicate"]
+    run: str | None = None
+    output: Any = None
+    error: RunError | None = None
+    cost: float | None = None
+    metadata: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, line: int, run: Run) -> "LineResult":
+        return cls(line, run.status, run.id, run.output, run.error, run.cost, run.metadata)

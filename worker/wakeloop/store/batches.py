@@ -1,0 +1,102 @@
+"""Opens, reads, lists and cancels batches. Their jobs are stored like any other."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+from wakeloop.batches import Batch, BatchPage, LineResult
+from wakeloop.errors import InvalidInput, NotFound
+from wakeloop.intake.prompt import BatchRequest
+from wakeloop.runs import RunError
+from wakeloop.store import records
+from wakeloop.store.link import persistently
+from wakeloop.store.store import Store
+from wakeloop.store.submission import OBJECTIONS
+from wakeloop.text import clean
+
+_decode = msgspec.json.Decoder(Batch).decode
+
+
+class Batches:
+    def __init__(self, store: Store) -> None:
+        self._store, self._link = store, store.link
+
+    async def open(self, asked: BatchRequest, origin: str) -> Batch:
+        """A key names one batch of its tenant, for as long as that is kept."""
+        key, tenant = asked.key, asked.tenant
+        batch = records.digest("batch", tenant, key)[:24] if key else secrets.token_hex(12)
+        about = {"id": batch, "name": asked.name, "tenant": tenant, "origin": origin}
+        encoded = msgspec.json.encode(about | {"created_at": datetime.now(UTC)})[1:-1]
+        destinations = msgspec.json.encode(asked.deliver) if asked.deliver else ""
+        indexes = {_index(None), _index(tenant)}
+        return _decode(await self._link.run("open_batch", batch, encoded, destinations, *indexes))
+
+    async def hold_for_retry(self, batch: str) -> None:
+        await self._link.run("hold_batch", batch)
+
+    async def release(self, batch: str, hold: Literal["open", "retrying"]) -> None:
+        await self._link.run("release_batch", batch, hold)
+
+    async def get(self, batch: str) -> Batch:
+        if not (status := await self._link.run("read_batch", clean(batch).replace(":", " "))):
+            raise NotFound(f"There is no batch {clean(batch)!r}.")
+        return _decode(status)
+
+    async def page(self, tenant: str | None, cursor: str | None, size: int) -> BatchPage:
+        if cursor and not (cursor.isascii() and cursor.isdecimal()):
+            raise InvalidInput("The cursor must be the `next` of an earlier page.")
+        bound = f"({cursor}" if cursor else "+inf"
+        ids, *following = await self._link.run("list_runs", bound, size, _index(tenant))
+        items = await asyncio.gather(*(self.get(batch.decode()) for batch in ids))
+        return BatchPage(items, following[0][1:].decode() if following else None)
+
+    async def ended(self, batch: str) -> Batch:
+        with self._store.channels.listen(f"ended:{batch}") as listener:
+            while not (found := await persistently(lambda: self.get(batch))).ended:
+                await listener.next()
+        return found
+
+    async def cancel(self, batch: str, by: str) -> None:
+        after = b"0"
+        while after:
+            after = await self._link.run("cancel_batch", batch, by, after)
+
+    async def results(self, batch: str) -> AsyncIterator[list[LineResult]]:
+        """In the order of the input, a few at a time."""
+        after = 0
+        while found := await self._link.run("read_lines", batch, after):
+            lines = [int(number) for number in found[1::2]]
+            yield await asyncio.gather(*map(self._result, lines, found[::2]))
+            after = lines[-1]
+
+    async def _result(self, line: int, member: bytes) -> LineResult:
+        verdict = verdict_of(member.decode())
+        if reason := refusal_in(verdict):
+            return LineResult(line, "refused", error=RunError("refused", reason))
+        outcome, _, run = verdict.partition(" ")
+        result = LineResult(line, "duplicate", run)
+        if outcome == "accepted":
+            return LineResult.of(line, await self._store.runs.get(run))
+        with suppress(NotFound):
+            result = LineResult.of(line, await self._store.runs.get(run))
+        return msgspec.structs.replace(result, status="duplicate", cost=None)
+
+
+def verdict_of(member: str) -> str:
+    """What submit.lua said of a line when it first came."""
+    _, run_or_number, *verdict = member.split(" ", 2)
+    return verdict[0] if verdict else f"accepted {run_or_number}"
+
+
+def refusal_in(verdict: str) -> str | None:
+    outcome, _, subject = verdict.partition(" ")
+    return subject if outcome == "refused" else OBJECTIONS.get(outcome)
+
+
+def _index(tenant: str | None) -> str:
+    return f"batches:tenant:{records.digest(tenant)}" if tenant else "batches"
