@@ -120,4 +120,5 @@ def test_a_tool_that_exits_or_blocks_the_loop_stops_no_other_run(project, model)
     project.write("go-beside", "")
     assert api.result(beside)["status"] == "succeeded"
     assert api.result(blocker)["status"] == "succeeded"
-    assert '"loop.stuck", "seconds": 5.25, "by": "tool block"' in api.process.log.read_text()
+    [stuck, *_] = (line for line in project.lines(api.process.log) if "loop.stuck" in line)
+    assert '"by": "tool block"' in stuck

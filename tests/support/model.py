@@ -28,8 +28,8 @@ class StandIn:
 
 
 @contextmanager
-def stand_in(*flags):
-    port = free_port()
+def stand_in(*flags, port=None):
+    port = port or free_port()
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, Path(__file__).with_name("standin.py"), "--port", port, *flags]
     with serving(command, port), httpx2.Client(base_url=url, timeout=60) as http:

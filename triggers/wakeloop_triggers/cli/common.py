@@ -40,13 +40,11 @@ def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") ->
     import uvloop
 
     from wakeloop.app import Wakeloop
-    from wakeloop.post.logs import configure_logging
 
     async def main() -> T:
         async with app:
             return await body(app)
 
-    configure_logging("warning")
     app = Wakeloop.load(config)
     return uvloop.run(main())
 

@@ -18,7 +18,7 @@ from wakeloop.redaction import redact
 from wakeloop.text import clean, clip
 
 _BACKOFF_SECONDS = 0.5
-_PROBE_SECONDS = 5
+_PROBE_SECONDS, _LONGEST_PROBE_SECONDS = 5, 60
 _LONGEST_LOCAL_WAIT = 60
 _MAX_SPENT_ROUNDS = 8
 _SUMMARISER = Prefix(
@@ -51,8 +51,7 @@ async def ask(work: Work, request: Request) -> Reply | None:
             if host.leaving:
                 raise Stop(HandedBack()) from None
         else:
-            if probing:
-                work.journal.lift(hold)
+            work.lift_hold()  # Also one under an old key or model, which no longer applies.
             return reply
     return None
 
@@ -124,7 +123,8 @@ def _give_up(work: Work, error: ModelError) -> None:
     waited = time.time() - (tally.failing_since or 0)
     if error.fault != "auth" and waited > work.limits.outage:
         raise Stop(exceeded("outage", f"got no reply for {waited:.0f} s ({words})"))
-    seconds, probed = error.retry_after or _PROBE_SECONDS, error.fault != "rate_limit"
+    seconds = error.retry_after or min(_PROBE_SECONDS + waited / 10, _LONGEST_PROBE_SECONDS)
+    probed = error.fault != "rate_limit"
     raise Stop(Parked(f"{error.fault}: {words}", seconds, work.spec.account, probed))
 
 

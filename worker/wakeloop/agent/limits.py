@@ -15,8 +15,7 @@ def check_limits(work: Work) -> None:
     if tally.steps >= limits.steps:
         raise Stop(exceeded("steps", f"took {tally.steps} steps without finishing"))
     if tally.stale_steps >= limits.repeats:
-        what = f"repeated {tally.last_tool} with the same result {tally.stale_steps} times"
-        raise Stop(exceeded("repeats", what))
+        raise Stop(exceeded("repeats", f"repeated {tally.repeated} {tally.stale_steps} times"))
     if tally.cost_with_children >= limits.cost:
         raise Stop(exceeded("cost", f"has cost ${tally.cost_with_children:.4f}"))
     if tally.unpriced_tokens >= limits.tokens:
@@ -34,7 +33,7 @@ def _check_budget(work: Work) -> None:
     hold, cap = f"budget:{work.spec.name}", work.spec.limits.daily_cost
     if work.journal.spent_today < cap:
         if work.host.probing == hold:
-            work.journal.lift(hold)
+            work.lift_hold()
         return
     reason = f"Agent {work.spec.name!r} has spent its daily_cost of ${cap:g} for this UTC day."
     if work.host.local:

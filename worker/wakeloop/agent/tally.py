@@ -21,8 +21,8 @@ class Tally:
         self.children: dict[str, float] = {}
         self.verdicts: Counter[str] = Counter()
         self.stale_steps = 0
-        """Steps in a row in which every call and its result had been seen before."""
-        self.last_tool = ""
+        """Steps in a row that brought no call and result that had not been seen before."""
+        self.repeated = ""
         self.drops: Counter[str] = Counter()
         """Failed attempts at the current step, by fault."""
         self.failing_since: float | None = None
@@ -56,6 +56,9 @@ class Tally:
                 self.children[event.run] = event.cost or 0
             case events.Evaluated():
                 self.verdicts[event.verdict] += 1
+                if event.verdict == "unfinished":
+                    self.stale_steps += 1
+                    self.repeated = "an unfinished reply"
 
     def _pay(self, usage: Usage, cost: float | None) -> None:
         self.usage += usage
@@ -69,7 +72,7 @@ class Tally:
         arguments = msgspec.json.encode(call.arguments, order="sorted")
         media = [block.data for block in result.content if not isinstance(block, Text)]
         pair = hash((call.name, arguments, result.text.partition(CUT_MARK)[0], *media))
-        self.last_tool = result.tool
+        self.repeated = f"{result.tool} with the same result"
         if pair not in self._seen:
             self._seen.add(pair)
             self.stale_steps = 0

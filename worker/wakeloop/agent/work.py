@@ -32,6 +32,12 @@ class Work:
         self._apply(event)
         self.journal.record(event)
 
+    def lift_hold(self) -> None:
+        """The run got through, so release the others, if it was woken to find that out."""
+        if hold := self.host.probing:
+            self.host.probing = None
+            self.journal.lift(hold)
+
     def _apply(self, event: Event) -> None:
         if isinstance(event, RunStarted):
             self.tally = Tally()

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from wakeloop.config.agents import AgentSettings
 from wakeloop.config.api import ApiSettings, TokenSettings
@@ -18,14 +18,14 @@ from wakeloop.errors import InvalidInput, suggest
 
 class RuntimeSettings(Section):
     namespace: Name = "wakeloop"
-    lease: Duration = 30
+    lease: Duration = Field(30, ge=1)
     on_start: list[str] = []
     around_call: list[str] = []
 
 
 class Settings(Section):
     runtime: RuntimeSettings = RuntimeSettings()
-    agents: dict[Name, AgentSettings] = {"default": AgentSettings()}
+    agents: dict[Name, AgentSettings] = Field({"default": AgentSettings()}, min_length=1)
     mcp: dict[Name, McpSettings] = {}
     schedules: dict[Name, ScheduleSettings] = {}
     webhooks: dict[Name, WebhookSettings] = {}

@@ -11,10 +11,17 @@ from wakeloop.redaction import redact
 _LOGGER = logging.getLogger("wakeloop")
 
 
+class _Line(dict[str, Any]):
+    """A log record's message. A program with its own `logging` set-up gets it as plain text."""
+
+    def __str__(self) -> str:
+        fields = (f"{key}={value!r}" for key, value in self.items() if key != "event")
+        return redact(" ".join([self["event"], *fields]))
+
+
 def _as_record(_: Any, __: str, line: Any) -> Any:
-    """Hand over to `logging`, so that a program that embeds Wakeloop keeps its own set-up."""
-    exc_info, event = line.pop("exc_info", None), line.pop("event")
-    return (event,), {"exc_info": exc_info, "extra": {"fields": line}}
+    exc_info = line.pop("exc_info", None)
+    return (_Line(line),), {"exc_info": exc_info}
 
 
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
@@ -32,13 +39,16 @@ class _Formatter(logging.Formatter):
     def __init__(self) -> None:
         super().__init__()
         plain = structlog.dev.plain_traceback
-        readable = structlog.dev.ConsoleRenderer(exception_formatter=plain)
+        readable = structlog.dev.ConsoleRenderer(exception_formatter=plain, repr_native_str=True)
         self._render = readable if sys.stderr.isatty() else structlog.processors.JSONRenderer()
         self._stamp = structlog.processors.TimeStamper("iso")
 
     def format(self, record: logging.LogRecord) -> str:
-        line = {"level": record.levelname.lower(), "event": record.getMessage()}
-        line |= getattr(record, "fields", None) or structlog.contextvars.get_contextvars()
+        line: dict[str, Any] = {"level": record.levelname.lower()}
+        if isinstance(record.msg, _Line):
+            line |= record.msg
+        else:  # From a library or a tool.
+            line |= {"event": record.getMessage(), **structlog.contextvars.get_contextvars()}
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return redact(str(self._render(None, "", self._stamp(None, "", line))))

@@ -94,7 +94,7 @@ class Executor:
             return None
         finally:
             del self._hosts[claim.lease]
-        _log_outcome(outcome)
+        _log_outcome(outcome, local=local)
         return outcome
 
     def _hear(self, lost_tokens: list[str], cancelled_runs: list[str]) -> None:
@@ -111,12 +111,13 @@ class Executor:
                     self._hear([], [run.decode()])
 
 
-def _log_outcome(outcome: Outcome) -> None:
+def _log_outcome(outcome: Outcome, *, local: bool) -> None:
     match outcome:
         case Finished(error=None):
             log.info("run.finished", status=outcome.status)
         case Finished(status, _, _, error) if error:
-            log.warning("run.finished", status=status, error=error.type, message=error.message)
+            say = log.info if local else log.warning  # A local caller is given the error.
+            say("run.finished", status=status, error=error.type, message=error.message)
         case Parked(reason):
             log.info("run.waiting", reason=reason)
         case HandedBack():

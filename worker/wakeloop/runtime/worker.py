@@ -47,6 +47,7 @@ class Worker:
                 consumer.is_consuming() and not executor.leaving
             )
             async with upkeep(self._settings, store):
+                await store.leases.probe_holds()  # This worker may have a new key or budget.
                 consumer.start()
                 log.info("worker.started", worker=store.process, slots=slots, queues=queues)
                 await _first_of(self._stopping.wait(), consumer.stopped.wait())

@@ -109,6 +109,9 @@ class Leases:
         rescued, more = await self._link.run("rescue", int(reap), int(grace * 1000))
         return [run.decode() for run in rescued], bool(more)
 
+    async def probe_holds(self) -> None:
+        await self._link.run("probe_holds")
+
     async def workers(self) -> list[str]:
         """The workers that are consuming."""
         seconds, _ = await self._link.call("TIME")

@@ -48,6 +48,7 @@ local function ease(hold)
     return resume(probe, URGENT)
   end
   call('HDEL', prefix .. 'holds', hold)
+  call('SREM', prefix .. 'probed', hold)
   -- At their own priority: a whole backlog may be held, and must not overtake urgent work.
   for _, run in ipairs(call('ZRANGE', held, 0, BATCH - 1)) do resume(run) end
   if call('EXISTS', held) == 1 then more = 1 else call('ZREM', prefix .. 'hold-timers', hold) end
