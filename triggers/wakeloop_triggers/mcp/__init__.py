@@ -1,0 +1,1 @@
+"""Offers the agents as tools to MCP clients."""

@@ -1,5 +1,29 @@
+"""/mcp"""
+
+import asyncio
+import importlib
+
+from fastapi import FastAPI, Request
+from starlette.types import Receive, Scope, Send
+
+from wakeloop.app import Wakeloop
+from wakeloop_triggers.api.access import bearer
+from wakeloop_triggers.mcp.tools import AgentTools, check_names
 from wakeloop_triggers.service import Service
 
 
 class McpService(Service):
-    pass
+    def __init__(self, app: Wakeloop) -> None:
+        super().__init__(app)
+        check_names(app.settings)
+
+    def add_routes(self, http: FastAPI) -> None:
+        for path in ("/mcp", "/mcp/"):
+            http.add_route(path, self, include_in_schema=False)  # type: ignore[arg-type]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = await bearer(Request(scope))
+        caller.require("submit", "read")
+        # The SDK is slow to import, so it waits for the first client, and holds up no other.
+        sdk = await asyncio.to_thread(importlib.import_module, "wakeloop_triggers.mcp.protocol")
+        await sdk.answer_request(AgentTools(self.app, caller), scope, receive, send)
