@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NoReturn
 
 import jinja2
-from jinja2 import meta
+from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from wakeloop.errors import ConfigError, InvalidInput, describe, suggest
@@ -58,7 +58,14 @@ def _printed(value: Any) -> Any:
     return value
 
 
+def _filled(value: Any, field: str) -> Any:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise TemplateError(f"The field {field} is blank.")
+    return value
+
+
 _SANDBOX = _Sandbox(undefined=_Missing, finalize=_printed)
+_SANDBOX.filters["_filled"] = _filled
 _SANDBOX.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "default": str}
 
 
@@ -70,7 +77,13 @@ class Template:
     def __init__(self, source: str, names: Collection[str]) -> None:
         """Raises `ConfigError` for bad syntax, or a variable that is not among `names`."""
         _check(source, names)
-        self._source, self._template = source, _SANDBOX.from_string(source)
+        try:
+            self._source, self._template = source, _SANDBOX.from_string(self._parse(source))
+        except jinja2.TemplateSyntaxError as error:
+            raise ConfigError(f"line {error.lineno}: {error.message}") from None
+
+    def _parse(self, source: str) -> nodes.Template:
+        return _SANDBOX.parse(source)
 
     def render(self, values: Mapping[str, Any]) -> str:
         try:
@@ -79,9 +92,45 @@ class Template:
             raise _explained(error, self._source) from None
 
 
+class KeyTemplate(Template):
+    """Names a thing. A null or blank field is an error, as "issue-" would name many things."""
+
+    def _parse(self, source: str) -> nodes.Template:
+        tree = super()._parse(source)
+        for output in list(tree.find_all(nodes.Output)):
+            output.nodes = [_insisting(node) for node in output.nodes]
+        tree.set_environment(_SANDBOX)
+        return tree
+
+    def render(self, values: Mapping[str, Any]) -> str:
+        return super().render(values).strip()
+
+
+def _insisting(node: nodes.Expr) -> nodes.Expr:
+    """The same expression, failing where it would print a blank field."""
+    if isinstance(node, nodes.Concat):
+        node.nodes = [_insisting(part) for part in node.nodes]
+    elif isinstance(node, nodes.Or):
+        node.right = _insisting(node.right)
+    elif isinstance(node, nodes.Name | nodes.Getattr | nodes.Getitem):
+        field = [nodes.Const(_path(node))]
+        return nodes.Filter(node, "_filled", field, [], None, None, lineno=node.lineno)
+    return node
+
+
+def _path(node: nodes.Expr) -> str:
+    if isinstance(node, nodes.Getattr):
+        return f"{_path(node.node)}.{node.attr}"
+    if isinstance(node, nodes.Getitem):
+        return f"{_path(node.node)}[{getattr(node.arg, 'value', '…')!r}]"
+    return node.name if isinstance(node, nodes.Name) else "…"
+
+
 class Expression:
     def __init__(self, source: str, names: Collection[str]) -> None:
-        _check(f"{{{{ {source} }}}}", names)
+        if source.lstrip().startswith("{{"):
+            raise ConfigError("write the expression without {{ and }}.")
+        self.variables = _check(f"{{{{ {source} }}}}", names)
         try:
             self._source, self._evaluate = source, _SANDBOX.compile_expression(source, False)
         except jinja2.TemplateSyntaxError as error:
@@ -91,6 +140,8 @@ class Expression:
         """None for a missing field."""
         try:
             value = self._evaluate(values)
+            if isinstance(value, Iterator):  # Filters such as `map` are lazy.
+                value = list(value)
         except Exception as error:
             raise _explained(error, self._source) from None
         return None if isinstance(value, _Missing) else value
@@ -101,13 +152,15 @@ class Condition(Expression):
         return bool(self.value(values))
 
 
-def _check(source: str, names: Collection[str]) -> None:
+def _check(source: str, names: Collection[str]) -> set[str]:
+    """The variables that are used."""
     try:
         used = meta.find_undeclared_variables(_SANDBOX.parse(source))
     except jinja2.TemplateSyntaxError as error:
         raise ConfigError(f"line {error.lineno}: {error.message}") from None
     if unknown := used - set(names):
         raise ConfigError(f"unknown variable {min(unknown)!r}. {suggest(min(unknown), names)}")
+    return used
 
 
 def _explained(error: Exception, source: str) -> TemplateError:

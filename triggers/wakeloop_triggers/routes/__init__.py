@@ -1,0 +1,1 @@
+"""What webhooks, schedules and notifications share: the way from an arrival to its runs."""

@@ -1,0 +1,189 @@
+"""One trigger's way from an arrival to its runs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from wakeloop.app import Wakeloop
+from wakeloop.config.triggers import EventSettings, TriggerSettings
+from wakeloop.errors import Conflict, InvalidInput, StoreUnavailable
+from wakeloop.intake.arrival import Arrival, Outcome
+from wakeloop.intake.prompt import Prompt
+from wakeloop.intake.recipe import Draft, Filtered, Recipe
+from wakeloop.post.alerts import alert
+from wakeloop.post.logs import log
+from wakeloop.store.admission import Admission, Bounds
+from wakeloop.store.arrivals import Arrivals, check_room, new_id
+from wakeloop.store.bursts import Bursts
+from wakeloop.text import clean_value
+from wakeloop_triggers.routes.flushing import flushing
+from wakeloop_triggers.routes.submitting import REPEAT, submit
+
+__all__ = ["Arrival", "Outcome", "Route", "replay"]
+
+Bookkeeping = Callable[[], Awaitable[None]]
+_REST_SECONDS = 60
+_DEBOUNCES_AT_MOST = 5
+# An arrival with several items is known by the outcome that most needs a look.
+_PRECEDENCE = ["refused", "failed", "run", "debounced", "duplicate"]
+_routes: "WeakValueDictionary[tuple[int, str], Route]" = WeakValueDictionary()
+
+
+class Route:
+    """Making one checks its settings, raises `ConfigError`, and connects to nothing.
+
+    `kind` is "webhook", "schedule" or "notification". `names` are further template variables.
+    """
+
+    def __init__(
+        self,
+        app: Wakeloop,
+        kind: str,
+        name: str,
+        settings: TriggerSettings,
+        names: Collection[str] = (),
+    ) -> None:
+        self.app, self.origin = app, f"{kind}:{name}"
+        self.recipe = Recipe(app.settings, kind, name, settings, names)
+        events = settings if isinstance(settings, EventSettings) else EventSettings(loop_limit=0)
+        self._quiet, self._splits = events.debounce or 0, bool(events.for_each)
+        self._longest = events.debounce_max or _DEBOUNCES_AT_MOST * self._quiet
+        runs, per = (settings.rate.runs, settings.rate.per) if settings.rate else (0, 0)
+        self._bounds = Bounds(runs, per, events.loop_limit, _REST_SECONDS + self._longest)
+        _routes[id(app), self.origin] = self
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """While this is entered, debounced events are submitted when they come due."""
+        return flushing(self.app) if self._quiet else nullcontext()
+
+    def prompts(self, arrival: Arrival) -> list[Prompt]:
+        """What `receive` would submit. None if the arrival is filtered."""
+        try:
+            return [draft.prompt for draft in self.recipe.drafts(arrival)]
+        except Filtered:
+            return []
+
+    async def receive(self, arrival: Arrival) -> Outcome:
+        """Once this returns, the event is stored. Otherwise it raises `StoreUnavailable`."""
+        try:
+            arrival = _cleaned(arrival)
+        except InvalidInput as error:
+            return await self.record("refused", str(error))
+        outcome, bookkeeping = await self.store(arrival)
+        await bookkeeping()
+        return outcome
+
+    async def record(
+        self, kind: str, reason: str, arrival: Arrival | None = None, *, count: int = 1
+    ) -> Outcome:
+        """Note an outcome that the source decided itself. With `arrival`, it can be replayed."""
+        outcome, content = Outcome(kind, reason, arrival=new_id()), arrival and _cleaned(arrival)
+        await Arrivals(self.app.store.link).add(self.origin, outcome, content, count=count)
+        return outcome
+
+    async def store(
+        self, arrival: Arrival, replay_of: str | None = None
+    ) -> tuple[Outcome, Bookkeeping]:
+        """`receive` for an arrival that is already clean, in two parts.
+
+        The event is safe after the first, so a sender need not wait for the second.
+        """
+        link, arrival_id = self.app.store.link, new_id()
+        add = partial(Arrivals(link).add, self.origin, arrival=arrival, replay_of=replay_of)
+        try:
+            drafts = self.recipe.drafts(arrival)
+        except Filtered as why:
+            outcome = Outcome("filtered", str(why), arrival=arrival_id)
+            await add(outcome)
+            return outcome, _together
+        if replay_of:
+            drafts = [Draft(d.prompt.model_copy(update={"idempotency_key": None})) for d in drafts]
+        elif self._quiet:
+            await check_room(link, sum(len(draft.prompt.prompt) for draft in drafts))
+        takes = [self._take(d, arrival_id, n, bool(replay_of)) for n, d in enumerate(drafts)]
+        parts = await asyncio.gather(*takes) if takes[1:] else [await takes[0]]
+        worst = min(parts, key=lambda part: _PRECEDENCE.index(part.kind))
+        runs = list(dict.fromkeys(run for part in parts for run in part.runs))
+        outcome = Outcome(worst.kind, worst.reason, runs, arrival_id)
+        steps: list[Bookkeeping] = [
+            partial(self._follow_up, draft, part) for draft, part in zip(drafts, parts, strict=True)
+        ]
+        if outcome.kind in ("run", "failed") and not self._splits:
+            steps.append(partial(add, outcome, in_run=runs[0]))
+        elif outcome.kind in ("refused", "debounced"):
+            await add(outcome)  # The only copy of a refused event; and a flush adds its run here.
+        else:
+            steps.append(partial(add, outcome))
+        return outcome, partial(_together, *steps)
+
+    async def _take(self, draft: Draft, arrival: str, place: int, replaying: bool) -> Outcome:
+        prompt, link = draft.prompt, self.app.store.link
+        if prompt.failure:
+            return await submit(self.app, prompt)
+        holding, bounds = self._quiet and not replaying, self._bounds
+        if holding:
+            bounds = replace(bounds, runs=0)  # The rate counts the burst, not its events.
+        elif replaying:
+            bounds = replace(bounds, loop_limit=0)
+        verdict = await Admission(link).ask(prompt, draft.delivery, bounds)
+        if verdict.duplicate:
+            return Outcome("duplicate", REPEAT, [verdict.first_run] if verdict.first_run else [])
+        if verdict.looping:
+            return await self._cut_loop(prompt)
+        if not holding:
+            due = {"due": verdict.due}
+            return await submit(self.app, prompt.model_copy(update=due) if verdict.due else prompt)
+        try:
+            waits = self._quiet, self._longest
+            held = await Bursts(link).hold(prompt, arrival, place, self._bounds, *waits)
+        except InvalidInput as error:
+            return Outcome("refused", str(error))
+        return replace(held, reason=REPEAT) if held.kind == "duplicate" else held
+
+    async def _cut_loop(self, prompt: Prompt) -> Outcome:
+        reason = (
+            f"{self.origin} woke session {prompt.session!r} {self._bounds.loop_limit} times in a "
+            "row with no rest, so the agent may be answering itself. Its events are refused until "
+            "the session has rested, and can be replayed. Filter the agent's own events out with "
+            "`when`, or raise `loop_limit`."
+        )
+        key = f"loop:{self.origin}:{prompt.tenant}:{prompt.session}"
+        await alert(self.app.store, key, reason, seconds=3600)
+        return Outcome("refused", reason)
+
+    async def _follow_up(self, draft: Draft, outcome: Outcome) -> None:
+        admission, run = Admission(self.app.store.link), next(iter(outcome.runs), None)
+        if draft.delivery and outcome.kind != "refused":
+            await admission.remember(draft.prompt, draft.delivery, run)
+        if run and outcome.kind == "run":
+            await admission.extend_chain(draft.prompt, run, self._bounds)
+
+
+async def replay(app: Wakeloop, arrival: str, by: str) -> Outcome:
+    """Put a stored arrival through its trigger as that is now, even if it is a repeat."""
+    arrivals = Arrivals(app.store.link)
+    trigger = (await arrivals.get(arrival)).trigger
+    if not (route := _routes.get((id(app), trigger))):
+        raise Conflict(f"The trigger {trigger} is no longer configured.")
+    outcome, bookkeeping = await route.store(await arrivals.content(arrival), replay_of=arrival)
+    await bookkeeping()
+    await app.store.audit.add("arrival.replayed", arrival=arrival, by=by, runs=outcome.runs)
+    return outcome
+
+
+async def _together(*steps: Bookkeeping) -> None:
+    """The event is stored by now. An error would make its sender repeat it."""
+    try:
+        await asyncio.gather(*(step() for step in steps))
+    except StoreUnavailable as error:
+        log.warning("arrival.unrecorded", error=str(error))
+
+
+def _cleaned(arrival: Arrival) -> Arrival:
+    texts = {name: getattr(arrival, name) for name in ("payload", "event", "id", "session")}
+    tables = {"headers": dict(arrival.headers), "values": dict(arrival.values)}
+    return replace(arrival, **{k: clean_value(value) for k, value in (texts | tables).items()})

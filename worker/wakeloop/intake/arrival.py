@@ -1,0 +1,65 @@
+"""What reaches a trigger, and what became of it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from wakeloop.intake.prompt import Attachment
+
+
+class Arrival(msgspec.Struct, kw_only=True):
+    payload: Any = None
+    event: str | None = None
+    headers: Mapping[str, str] = {}
+    id: str | None = None
+    """The sender's id for this delivery. A repeat is a duplicate."""
+    values: Mapping[str, Any] = {}
+    """Further variables for templates."""
+    attachments: list[Attachment] = []
+    session: str | None = None
+    """The source's own key, for a trigger with no `session` template."""
+    traceparent: str | None = None
+
+
+class Outcome(msgspec.Struct):
+    kind: str
+    """run, debounced, duplicate, filtered, refused, failed or unverified; or a source's own."""
+    reason: str | None = None
+    runs: list[str] = []
+    arrival: str = ""
+    """The id of its record."""
+
+
+class ArrivalRecord(msgspec.Struct, kw_only=True):
+    id: str
+    trigger: str
+    received_at: datetime
+    event: str | None = None
+    delivery_id: str | None = None
+    replay_of: str | None = None
+    outcome: str
+    reason: str | None = None
+    runs: list[str] = []
+    replayable: bool = False
+
+
+class Headers(dict[str, str]):
+    """Finds `X-GitHub-Event` and `x_github_event` alike."""
+
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        super().__init__({_spelled(name): value for name, value in headers.items()})
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(_spelled(name))
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(_spelled(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(_spelled(name), default)
+
+
+def _spelled(name: object) -> str:
+    return str(name).lower().replace("_", "-")

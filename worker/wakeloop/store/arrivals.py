@@ -1,0 +1,140 @@
+"""Each trigger's latest arrivals, with what became of them."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from wakeloop.errors import Conflict, NotFound, StoreUnavailable
+from wakeloop.intake.arrival import Arrival, ArrivalRecord, Outcome
+from wakeloop.intake.prompt import Attachment
+from wakeloop.redaction import redact
+from wakeloop.store import records
+from wakeloop.store.link import Link
+from wakeloop.text import clean, clip
+
+# Each shelf is bounded by itself, so that no kind of arrival can push another kind out.
+_SHELVES = {"taken": 1000, "passed": 1000, "kept": 10_000, "unverified": 20}
+_SHELF_OF = {
+    "run": "taken",
+    "debounced": "taken",
+    "refused": "kept",
+    "failed": "kept",
+    "unverified": "unverified",
+}
+_SHELF_BYTES = 32 * 2**20
+_FIELDS = "about", "at", "outcome", "reason", "runs", "size"
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+class Arrivals:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def add(
+        self,
+        trigger: str,
+        outcome: Outcome,
+        arrival: Arrival | None,
+        *,
+        replay_of: str | None = None,
+        in_run: str | None = None,
+        count: int = 1,
+    ) -> None:
+        """`in_run` is a run that holds the payload and attachments, which saves a copy."""
+        about = {"trigger": trigger, "replay_of": replay_of}
+        body = b""
+        if arrival:
+            about |= {"event": _short(arrival.event), "delivery_id": _short(arrival.id)}
+            if in_run:
+                arrival = msgspec.structs.replace(arrival, payload=None, attachments=[])
+            body = msgspec.json.encode(arrival, enc_hook=_plain)
+        shelf = _SHELF_OF.get(outcome.kind, "passed")
+        if body and not in_run:
+            await check_room(self._link, len(body))
+        await self._link.run(
+            "add_arrival",
+            *(outcome.arrival, trigger, shelf, _SHELVES[shelf], _SHELF_BYTES, count),
+            *(outcome.kind, _short(outcome.reason) or "", " ".join(outcome.runs)),
+            *(msgspec.json.encode(about), body, in_run or ""),
+        )
+
+    async def latest(
+        self, triggers: Sequence[str], outcome: str | None = None, size: int = 50
+    ) -> list[ArrivalRecord]:
+        """Newest first."""
+        shelves = [f"{trigger}:{shelf}" for trigger in triggers for shelf in _SHELVES]
+        ids = await self._link.run("list_arrivals", outcome or "", size, *shelves)
+        found = await asyncio.gather(*(self._find(id.decode()) for id in ids))
+        return [record for record in found if record]
+
+    async def get(self, id: str) -> ArrivalRecord:
+        if not (record := await self._find(id)):
+            raise NotFound(f"There is no arrival {id!r}. Only a trigger's latest ones are kept.")
+        return record
+
+    async def content(self, id: str) -> Arrival:
+        await self.get(id)
+        body, run = await self._link.call("HMGET", self._key(id), "body", "in_run")
+        if not body:
+            raise Conflict(f"The content of arrival {id} was not kept.")
+        fields = msgspec.json.decode(body)
+        if run:
+            key = f"{self._link.prefix}run:{run.decode()}"
+            if not (prompt := await self._link.call("HGET", key, "prompt")):
+                raise Conflict(f"The content of arrival {id} was deleted with its run.")
+            held = msgspec.json.decode(prompt)
+            fields |= {"payload": held.get("payload"), "attachments": held.get("attachments", [])}
+        attachments = [Attachment.model_construct(**each) for each in fields.pop("attachments")]
+        return Arrival(**fields, attachments=attachments)
+
+    async def triggers(self) -> list[str]:
+        """Those that ever had an arrival."""
+        names = await self._link.call("SMEMBERS", f"{self._link.prefix}arrivals")
+        return sorted(name.decode() for name in names)
+
+    async def counts(self, trigger: str) -> dict[str, int]:
+        """How many arrivals had each outcome, including those that are no longer kept."""
+        found = await self._link.call("HGETALL", f"{self._link.prefix}arrivals:{trigger}:counts")
+        pairs = (
+            found.items() if isinstance(found, dict) else zip(found[::2], found[1::2], strict=True)
+        )
+        return {outcome.decode(): int(count) for outcome, count in pairs}
+
+    async def _find(self, id: str) -> ArrivalRecord | None:
+        about, at, outcome, reason, runs, size = await self._link.call(
+            "HMGET", self._key(id), *_FIELDS
+        )
+        if not about:
+            return None
+        return ArrivalRecord(
+            id=id,
+            received_at=records.moment(at),
+            outcome=outcome.decode(),
+            reason=records.words(reason),
+            runs=runs.decode().split(),
+            replayable=int(size) > 0,
+            **msgspec.json.decode(about),
+        )
+
+    def _key(self, id: str) -> str:
+        return f"{self._link.prefix}arrival:{id}"
+
+
+async def check_room(link: Link, size: int) -> None:
+    """Events leave the last tenth of Redis to accepted runs, as prompts do."""
+    if not await link.run("has_room", size):
+        raise StoreUnavailable("Redis is over 90% of its maxmemory, and takes no new events.")
+
+
+def _short(text: str | None) -> str | None:
+    return clip(clean(redact(text)), 1000) if text else None
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump() if isinstance(value, Attachment) else str(value)
