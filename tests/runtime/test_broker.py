@@ -121,4 +121,4 @@ def test_agents_have_their_own_queues_under_a_namespace_and_celery_can_see_the_w
     with Celery(set_as_current=False) as celery:
         celery.conf.update(Address(redis_server.url, "shop").celery_settings())
         assert len(celery.control.ping(limit=2, timeout=30)) == 2
-    assert [key for key in redis_server.client.keys() if not key.startswith("shop:")] == []
+    assert [key for key in redis_server.client.scan_iter() if not key.startswith("shop:")] == []
