@@ -1,5 +1,57 @@
+"""/v1/deliveries"""
+
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, Query, Response
+
+from wakeloop.app import Wakeloop
+from wakeloop.errors import NotFound
+from wakeloop.post.delivery.check import check_delivery_settings
+from wakeloop.runs import Delivery, DeliveryPage
+from wakeloop.store.outbox import Listed, Outbox
+from wakeloop_triggers.api.access import Caller, Reader, Submitter
+from wakeloop_triggers.api.wire import documented, reply
 from wakeloop_triggers.service import Service
 
 
 class Deliveries(Service):
-    pass
+    def __init__(self, app: Wakeloop) -> None:
+        super().__init__(app)
+        check_delivery_settings(app.settings)
+
+    def add_routes(self, http: FastAPI) -> None:
+        routes = APIRouter(prefix="/v1/deliveries", tags=["deliveries"])
+        routes.get("", **documented(DeliveryPage))(self.list_deliveries)
+        routes.get("/{delivery}", **documented(Delivery))(self.get_delivery)
+        routes.post("/{delivery}/retry", **documented(Delivery, status=202))(self.retry_delivery)
+        http.include_router(routes)
+
+    async def list_deliveries(
+        self,
+        caller: Reader,
+        state: Listed = "failed",
+        tenant: str | None = None,
+        cursor: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    ) -> Response:
+        """The failed or the pending deliveries, newest first, and how many there are."""
+        tenant = caller.within(tenant)
+        return reply(await self._outbox.page(state, tenant=tenant, cursor=cursor, size=limit))
+
+    async def get_delivery(self, delivery: str, caller: Reader) -> Response:
+        return reply(await self._find(delivery, caller))
+
+    async def retry_delivery(self, delivery: str, caller: Submitter) -> Response:
+        """Send it again under the same id. The agent does not run again."""
+        await self._find(delivery, caller)
+        return reply(await self._outbox.retry(delivery, caller.name), 202)
+
+    @property
+    def _outbox(self) -> Outbox:
+        return Outbox(self.app.store.link)
+
+    async def _find(self, delivery: str, caller: Caller) -> Delivery:
+        found = await self._outbox.get(delivery)
+        if not caller.sees(found.tenant):
+            raise NotFound(f"There is no delivery {delivery!r}.")
+        return found

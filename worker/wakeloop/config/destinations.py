@@ -71,6 +71,10 @@ class DestinationSettings(Section):
         """The file, the stream or the URL, with its place for a target still open."""
         return str(self.file or self.stream or (self.url.get_secret_value() if self.url else ""))
 
+    @property
+    def takes_target(self) -> bool:
+        return PLACE in self.address
+
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: SecretStr) -> SecretStr:

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from wakeloop.config.settings import Settings
 from wakeloop.errors import StoreUnavailable
 from wakeloop.post.audit.archiver import Archiver
+from wakeloop.post.delivery.sender import Sender
 from wakeloop.post.logs import log
 from wakeloop.store.store import Store
 
@@ -42,15 +43,25 @@ async def upkeep(settings: Settings, store: Store) -> AsyncIterator[None]:
         (0.5, archiver.in_turn),
         (5, lambda: asyncio.to_thread(store.address.revive)),
     ]
-    tasks = [asyncio.create_task(every(seconds, chore)) for seconds, chore in chores]
     try:
-        yield
+        async with AsyncExitStack() as stack:
+            # With no file there is nowhere to deliver to, and alerts are for a process with one.
+            if settings.file or settings.destinations:
+                sender = Sender(settings, store)
+                await stack.enter_async_context(sender.running())
+                chores.append((0.01, sender.sweep))
+            tasks = [asyncio.create_task(every(seconds, chore)) for seconds, chore in chores]
+            stack.push_async_callback(_stop, tasks)
+            yield
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
         with suppress(StoreUnavailable):  # The entries stay in Redis for the next process.
             await archiver.drain()
+
+
+async def _stop(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
 
 
 async def every(seconds: float, chore: Chore) -> None:

@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 
-from wakeloop.errors import Conflict, InvalidInput, NotFound
+from wakeloop.errors import Conflict, InvalidInput, NotFound, StoreUnavailable
 from wakeloop.runs import Delivery, DeliveryKind, DeliveryPage
 from wakeloop.store import records
 from wakeloop.store.link import Link
@@ -15,7 +16,7 @@ from wakeloop.text import clean
 
 Listed = Literal["pending", "failed"]
 Verdict = Literal["delivered", "pending", "failed", "unwanted"]
-_POLL_SECONDS = 0.02
+_POLL_SECONDS, _LONGEST_WAIT = 0.02, 120
 
 
 class Parcel(msgspec.Struct, kw_only=True):
@@ -65,8 +66,10 @@ class Outbox:
 
     async def first_attempts(self, run: str) -> None:
         """Wait until each delivery was tried, or stands behind one that awaits its retry."""
-        while await self._link.run("untried_deliveries", run):
-            await asyncio.sleep(_POLL_SECONDS)
+        with suppress(TimeoutError, StoreUnavailable):  # They stay in the outbox.
+            async with asyncio.timeout(_LONGEST_WAIT):
+                while await self._link.run("untried_deliveries", run):
+                    await asyncio.sleep(_POLL_SECONDS)
 
     async def parcel(self, delivery: str) -> Parcel:
         return _parcel(await self._read(delivery))
@@ -125,10 +128,10 @@ class Outbox:
 
 
 async def append_to_stream(
-    link: Link, stream: str, max_length: int | None, delivery: str, body: bytes, remember: float
+    link: Link, stream: str, max_length: int | None, delivery: str, body: bytes
 ) -> None:
-    """Add an entry, unless this delivery did so in the last `remember` seconds."""
-    await link.run("stream_delivery", stream, max_length or "", delivery, body, int(remember))
+    """Add an entry, unless this delivery already has."""
+    await link.run("stream_delivery", stream, max_length or "", delivery, body)
 
 
 def _table(stored: list[bytes]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from wakeloop.runs import Run, RunError, RunPage, Status
 from wakeloop.store import records
 from wakeloop.store.channels import Channels, Listener
 from wakeloop.store.link import Link, persistently
+from wakeloop.store.outbox import Outbox
 from wakeloop.text import clean
 
 Numbered = tuple[int | None, Event]
@@ -27,10 +28,10 @@ _decode_notice = msgspec.json.Decoder(tuple[int, list[tuple[int, Event]]]).decod
 
 class Runs:
     def __init__(self, link: Link, channels: Channels) -> None:
-        self._link, self._channels = link, channels
+        self._link, self._channels, self._outbox = link, channels, Outbox(link)
 
     async def get(self, run: str) -> Run:
-        stored = await self._read(run, *_FIELDS, *_TIMES)
+        *stored, deliveries = await self._read(run, *_FIELDS, *_TIMES, "deliveries")
         about, status, reason, encoded_totals, output, stop_reason, error = stored[: len(_FIELDS)]
         totals = msgspec.json.decode(encoded_totals or b"{}", type=records.Totals)
         times = zip(_TIMES, stored[len(_FIELDS) :], strict=True)
@@ -45,6 +46,9 @@ class Runs:
             usage=totals.usage,
             cost=totals.cost,
             steps=totals.steps,
+            deliveries=await self._outbox.several(deliveries.decode().split())
+            if deliveries
+            else [],
             **msgspec.json.decode(about),
             **moments,
         )
@@ -76,6 +80,14 @@ class Runs:
             while not found.ended:
                 await listener.next()
                 found = await persistently(lambda: self.get(run))
+        return found
+
+    async def final(self, run: str) -> Run:
+        """An ended run. A local one first tries its deliveries, as its process may soon exit."""
+        found = await self.get(run)
+        if found.deliveries and (await self._read(run, "status", "owner"))[1]:
+            await self._outbox.first_attempts(run)
+            return await self.get(run)
         return found
 
     @contextmanager
@@ -116,9 +128,13 @@ class Follower:
             async for stored in self._read(length):
                 yield stored
             if self._complete:
-                yield None, RunFinished(await persistently(lambda: self._runs.get(self._run)))
+                yield None, RunFinished(await persistently(lambda: self._runs.final(self._run)))
                 return
             notice = await self._listener.next()
+
+    def stored(self) -> AsyncGenerator[Numbered, None]:
+        """The events so far, without waiting for more."""
+        return self._read(-1)
 
     async def _read(self, stop: int) -> AsyncGenerator[Numbered, None]:
         while not self._complete and (stop < 0 or self._position < stop):

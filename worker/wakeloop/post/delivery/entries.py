@@ -61,7 +61,7 @@ def _target_problem(name: str, settings: DestinationSettings, target: str) -> st
             return f'has no channel. Set one, or write "{name}:CHANNEL/THREAD_TS".'
         if target and not _SLACK_TARGET.fullmatch(target):
             return f"takes CHANNEL or CHANNEL/THREAD_TS as its target, not {shown}."
-    elif PLACE not in settings.address:
+    elif not settings.takes_target:
         return f"has no {PLACE} to put {shown} in." if target else None
     elif not _TARGET.fullmatch(target):
         return (

@@ -40,12 +40,11 @@ class Message:
     def encode(self) -> bytes:
         fields = msgspec.structs.asdict(self.run) if self.run else dict(self.notice)
         fields.pop("deliveries", None)
-        fields |= {"kind": self.kind, "delivery": self.id}
         if self.approval:
             fields |= {"approval": self.approval, "approval_url": self.approval_url}
         if self.markdown is not None:
             fields["markdown"] = self.markdown
-        return msgspec.json.encode(fields)
+        return msgspec.json.encode(fields | {"kind": self.kind, "delivery": self.id})
 
     @property
     def approval_url(self) -> str | None:

@@ -1,0 +1,144 @@
+"""Empties the outbox. Any number of processes may do so at once."""
+
+import asyncio
+import importlib
+import random
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from wakeloop.config.settings import Settings
+from wakeloop.errors import ConfigError, InvalidInput, NotFound, StoreUnavailable
+from wakeloop.post.delivery.compose import compose
+from wakeloop.post.delivery.entries import Destination, is_known, resolve
+from wakeloop.post.delivery.message import Message, Undelivered
+from wakeloop.post.logs import log
+from wakeloop.redaction import redact
+from wakeloop.store.alerts import Alerts
+from wakeloop.store.link import persistently
+from wakeloop.store.outbox import Outbox, Parcel, Verdict
+from wakeloop.store.store import Store
+from wakeloop.text import clean, clip
+
+_AT_ONCE = 32  # For each route, so that a slow receiver takes no room from another.
+_IDLE_SECONDS = 5
+_CLOSING_SECONDS = 5
+
+
+class Sender:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store, self._outbox = settings, store, Outbox(store.link)
+        self._lease = settings.runtime.lease
+        self._attempts: set[asyncio.Task[None]] = set()
+        self._busy: Counter[str] = Counter()
+        self._news = asyncio.Event()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Call `sweep` over and over inside. An attempt cut short at the end is made again."""
+        listening = asyncio.create_task(self._listen())
+        try:
+            yield
+        finally:
+            if self._attempts:
+                await asyncio.wait(self._attempts, timeout=_CLOSING_SECONDS)
+            for task in (tasks := [listening, *self._attempts]):
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def sweep(self) -> None:
+        """Start what is due, and wait until there may be more."""
+        self._news.clear()
+        wait = await persistently(self._start_all)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                await self._news.wait()
+
+    async def _start_all(self) -> float:
+        for alert in await Alerts(self._store.link).address_to(self._settings.delivery.alerts):
+            if not alert.logged:
+                log.warning("alert", key=alert.key, message=alert.message)
+        waits = await asyncio.gather(*map(self._start_due, await self._outbox.routes()))
+        return min([_IDLE_SECONDS, *waits])
+
+    async def _listen(self) -> None:
+        with self._store.channels.listen("outbox") as listener:
+            while True:
+                await listener.next(patience=3600)
+                self._news.set()
+
+    async def _start_due(self, route: str) -> float:
+        if not (room := _AT_ONCE - self._busy[route]):
+            return _IDLE_SECONDS
+        # A route that we do not know is left to others, until it is plain that nobody does.
+        overdue = 0 if is_known(route, self._settings) else self._settings.delivery.retry_for
+        parcels, wait = await self._outbox.claim(route, room, self._lease, overdue)
+        for parcel in parcels:
+            self._busy[route] += 1
+            self._attempts.add(task := asyncio.create_task(self._attempt(route, parcel)))
+            task.add_done_callback(self._attempts.discard)
+        return wait
+
+    async def _attempt(self, route: str, parcel: Parcel) -> None:
+        try:
+            verdict, error, pause = await self._try(parcel)
+            if error:
+                event = "delivery.failed" if verdict == "failed" else "delivery.postponed"
+                log.warning(event, delivery=parcel.id, run=parcel.run, to=route, error=error)
+            await persistently(lambda: self._outbox.settle(parcel, verdict, error, pause))
+        finally:
+            self._busy[route] -= 1
+            self._news.set()
+
+    async def _try(self, parcel: Parcel) -> tuple[Verdict, str, float]:
+        try:
+            destination = resolve(parcel.entry, self._settings)
+            if not (message := await compose(parcel, destination, self._settings, self._store)):
+                return "unwanted", "", 0
+            await self._send_under_lease(parcel, destination, message)
+        except Undelivered as error:
+            return self._after(error, parcel)
+        except (InvalidInput, NotFound) as error:
+            return self._after(Undelivered(str(error), final=True), parcel)
+        except ConfigError as error:  # Another process may have the missing extra.
+            return self._after(Undelivered(str(error)), parcel)
+        except StoreUnavailable:
+            return self._after(Undelivered("Redis is down or full."), parcel)
+        except Exception as error:  # A library's own words may hold the URL.
+            return self._after(Undelivered(f"Sending raised {type(error).__name__}."), parcel)
+        return "delivered", "", 0
+
+    async def _send_under_lease(
+        self, parcel: Parcel, destination: Destination, message: Message
+    ) -> None:
+        sending = asyncio.create_task(self._send(destination, message))
+        try:
+            while not (await asyncio.wait([sending], timeout=self._lease / 3))[0]:
+                with suppress(StoreUnavailable):
+                    if not await self._outbox.renew(parcel, self._lease, message.parts_sent):
+                        raise Undelivered("Another process took the delivery over.")
+            sending.result()
+        finally:
+            sending.cancel()
+            parcel.parts_sent, parcel.receipt = message.parts_sent, message.receipt
+
+    async def _send(self, destination: Destination, message: Message) -> None:
+        module, seconds = (
+            f"{__package__}.{destination.settings.medium}",
+            destination.settings.timeout,
+        )
+        medium = await asyncio.to_thread(importlib.import_module, module)  # Some are slow to load.
+        try:
+            async with asyncio.timeout(seconds):
+                await medium.send(destination, message, self._store)
+        except TimeoutError:
+            raise Undelivered(f"The receiver gave no answer in {seconds:g} s.") from None
+
+    def _after(self, error: Undelivered, parcel: Parcel) -> tuple[Verdict, str, float]:
+        policy, words = self._settings.delivery, clip(redact(clean(str(error))), 500)
+        left = parcel.since / 1000 + policy.retry_for - time.time()
+        if error.final or left <= 0:
+            return "failed", words, 0
+        backoff = min(policy.first_retry * 2.0 ** min(parcel.failures, 60), policy.longest_pause)
+        return "pending", words, min(max(backoff * random.uniform(0.8, 1), error.retry_after), left)
