@@ -10,7 +10,7 @@ from wakeloop.runs import NOTHING_TO_REPORT
 from wakeloop.store.outbox import Parcel
 from wakeloop.store.store import Store
 
-_ALWAYS_WANTED = "answer", "batch", "alert"
+_ALWAYS_WANTED = "answer", "alert"
 
 
 async def compose(
@@ -44,6 +44,10 @@ def _is_wanted(message: Message, destination: Destination) -> bool:
     if message.kind == "recovery" and message.run:
         has_result = message.run.stop_reason != NOTHING_TO_REPORT
         return "failure" in topics or (has_result and "result" in topics)
+    if message.kind == "batch":
+        return "result" in topics or (
+            "failure" in topics and message.notice["counts"]["failed"] > 0
+        )
     return message.kind in (*topics, *_ALWAYS_WANTED)
 
 

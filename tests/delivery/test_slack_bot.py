@@ -1,0 +1,123 @@
+"""examples/slack-bot, whole: requests signed by Slack's SDK, and a local fake of its Web API."""
+
+import json
+import shutil
+import threading
+import time
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+from slack_sdk.models.blocks import Block
+from slack_sdk.signature import SignatureVerifier
+
+from support.processes import eventually
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "slack-bot"
+SECRET, THREAD = "a-signing-secret", "1700000000.000100"
+POST, UPDATE, WHISPER = (f"/api/chat.{name}" for name in ("postMessage", "update", "postEphemeral"))
+
+
+class Slack:
+    def __init__(self, api):
+        self.api = api
+
+    def mention(self, text, ts, **more):
+        event = {"type": "app_mention", "channel": "C1", "user": "U7", "text": text, "ts": ts}
+        payload = {"type": "event_callback", "event_id": f"Ev{ts}", "event": event | more}
+        return self._send(json.dumps(payload), "application/json").json()["runs"]
+
+    def press(self, message, label, user, secret=SECRET):
+        [row] = [block for block in message["blocks"] if block["type"] == "actions"]
+        [button] = [each for each in row["elements"] if each["text"]["text"] == label]
+        payload = {"type": "block_actions", "user": {"id": user}, "actions": [button]}
+        form = urlencode({"payload": json.dumps(payload)})
+        return self._send(form, "application/x-www-form-urlencoded", secret).status_code
+
+    def _send(self, body, media_type, secret=SECRET):
+        now = str(int(time.time()))
+        signature = SignatureVerifier(secret).generate_signature(timestamp=now, body=body)
+        headers = {"X-Slack-Request-Timestamp": now, "X-Slack-Signature": signature}
+        return self.api.post(
+            "/hooks/slack", content=body, headers=headers | {"Content-Type": media_type}
+        )
+
+
+@pytest.fixture
+def slack(project, receiver, model):
+    shutil.copy(EXAMPLE / "orders.py", project.folder)
+    toml = (EXAMPLE / "wakeloop.toml").read_text()
+    project.configure(f'{toml}base_url = "{receiver.url}/api/"')
+    keys = f"SLACK_SIGNING_SECRET={SECRET}\nSLACK_BOT_TOKEN=xoxb-for-tests\nSLACK_APPROVER=UBOSS"
+    project.write(".env", keys)
+    model.plan("look", [{"tools": [["look_up", {"order": "A-18"}]]}, {"text": "It is lost."}])
+    model.plan("refund", [{"tools": [["refund", {"order": "A-18"}]]}, {"text": "Dealt with."}])
+    return Slack(project.up())
+
+
+def nth(receiver, path, number):
+    return eventually(lambda: receiver.bodies(path)[number - 1 :])[0]
+
+
+def words(message):
+    rich = [block["elements"][0] for block in message["blocks"] if block["type"] == "rich_text"]
+    return [piece.get("text") or piece["user_id"] for part in rich for piece in part["elements"]]
+
+
+def test_the_bot_answers_in_the_thread_and_only_an_approver_can_approve(
+    project, slack, receiver, model
+):
+    slack.mention("plan:look/a", THREAD)
+    answer = nth(receiver, POST, 1)
+    assert (answer["channel"], answer["thread_ts"], answer["text"]) == ("C1", THREAD, "It is lost.")
+    assert slack.mention("It is lost.", "1700000001.0", thread_ts=THREAD, bot_id="B1") == []
+
+    [run] = slack.mention("plan:refund/b", "1700000002.000100", thread_ts=THREAD)
+    request = nth(receiver, POST, 2)
+    assert "It is lost." in json.dumps(model.requests("b")[0])
+    assert request["thread_ts"] == THREAD
+    assert words(request)[:2] == ["support wants to call refund", '{\n  "order": "A-18"\n}']
+    assert [block.to_dict() for block in Block.parse_all(request["blocks"])] == request["blocks"]
+
+    assert slack.press(request, "Approve", "UBOSS", secret="another-secret") == 401
+    assert slack.press(request, "Approve", "U7") == 200
+    refusal = nth(receiver, WHISPER, 1)
+    assert (refusal["channel"], refusal["thread_ts"], refusal["user"]) == ("C1", THREAD, "U7")
+    assert len(slack.api.get("/v1/approvals").json()["items"]) == 1
+
+    for label in "Approve", "Approve", "Reject":
+        assert slack.press(request, label, "UBOSS") == 200
+    assert nth(receiver, POST, 3)["text"] == "Dealt with."
+    assert project.lines("refunds.log") == ["A-18"]
+    [update] = receiver.bodies(UPDATE)
+    assert (update["channel"], update["ts"]) == ("C1", "1800000000.000002")
+    assert words(update) == [*words(request)[:2], "Approved by ", "UBOSS"]
+    assert "actions" not in [block["type"] for block in update["blocks"]]
+    assert [each["id"] for each in slack.api.runs()][:-1] == [run]
+
+    def answers():
+        entries = [e for e in project.audit() if e["type"].startswith("approval.") and "by" in e]
+        return [(entry["type"], entry["by"]) for entry in entries]
+
+    eventually(lambda: len(answers()) > 1)
+    assert answers() == [("approval.refused", "slack:U7"), ("approval.approved", "slack:UBOSS")]
+
+
+def test_the_buttons_go_however_an_approval_ends(project, slack, receiver, model):
+    slack.mention("plan:refund/a", "1.1")
+    slack.press(nth(receiver, POST, 1), "Reject", "UBOSS")
+    assert words(nth(receiver, UPDATE, 1))[2:] == ["Rejected by ", "UBOSS"]
+    nth(receiver, POST, 2)
+
+    # Cancelled while Slack still has the request in hand, and with arguments for two messages.
+    order = "x" * 4000
+    model.plan("long", [{"tools": [["refund", {"order": order}]]}])
+    receiver.answers[POST] = [200, posted := threading.Event()]
+    [run] = slack.mention("plan:long/b", "2.1")
+    start, end = nth(receiver, POST, 3), nth(receiver, POST, 4)
+    assert json.loads(words(start)[1] + words(end)[0]) == {"order": order}
+    slack.api.post(f"/v1/runs/{run}/cancel")
+    slack.api.result(run)
+    posted.set()
+    assert words(nth(receiver, UPDATE, 2)) == [words(end)[0], "Not run: the run has ended."]
+    assert project.lines("refunds.log") == []
