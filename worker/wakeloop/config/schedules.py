@@ -1,7 +1,93 @@
-"""A `[schedules.NAME]` table."""
+"""A `[schedules.NAME]` table. docs/schedules.md says what each key does."""
 
-from wakeloop.config.values import Section
+from datetime import datetime
+from typing import Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import Field, field_validator, model_validator
+
+from wakeloop.config.triggers import TriggerSettings
+from wakeloop.config.values import Duration
+from wakeloop.errors import suggest
+
+Overlap = Literal["queue", "skip", "replace", "allow"]
 
 
-class ScheduleSettings(Section):
-    pass
+class ScheduleRequest(TriggerSettings):
+    """The part that the API takes too. Nothing here names code."""
+
+    cron: str | None = Field(None, max_length=1000)
+    every: Duration | None = None
+    at: datetime | None = None
+    timezone: str = "UTC"
+    jitter: Duration | None = None
+    missed: Literal["once", "skip", "all"] = "once"
+    overlap: Overlap | None = None
+    backlog: int = Field(10, ge=1, le=1000)
+
+    @field_validator("every")
+    @classmethod
+    def _check_every(cls, seconds: float | None) -> float | None:
+        if seconds and seconds < 0.1:
+            raise ValueError('must be at least "100ms".')
+        return seconds
+
+    @field_validator("at")
+    @classmethod
+    def _check_at(cls, at: datetime | None) -> datetime | None:
+        if at and not 2000 <= at.year < 3000:
+            raise ValueError('must be a date and time, such as "2030-05-17T09:00:00".')
+        return at
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (LookupError, ValueError, OSError):
+            zones = available_timezones()
+            alike = [zone for zone in zones if f"/{zone}".lower().endswith(f"/{name}".lower())]
+            fix = suggest(name, alike or zones)
+            raise ValueError(f"{name!r} is not an IANA time zone. {fix}") from None
+        return name
+
+    @field_validator("tenant")
+    @classmethod
+    def _check_tenant(cls, tenant: str | None) -> str | None:
+        if tenant and ("{" in tenant or tenant != tenant.strip()):
+            raise ValueError("must be a plain name. A schedule belongs to one tenant.")
+        return tenant
+
+    @model_validator(mode="after")
+    def _check_timing(self) -> Self:
+        if sum(rule is not None for rule in (self.cron, self.every, self.at)) != 1:
+            raise ValueError("set exactly one of cron, every and at.")
+        if self.missed == "all" and self.overlap in ("skip", "replace"):
+            raise ValueError(
+                f'overlap = "{self.overlap}" would drop the ticks that missed = "all" makes up for.'
+            )
+        return self
+
+
+class ScheduleSettings(ScheduleRequest):
+    items: str | None = None
+    items_timeout: Duration = 600
+    deliver_batch: list[str] = []
+
+    @property
+    def overlap_policy(self) -> Overlap:
+        """Items that are listed while a batch is at work on them would be done twice."""
+        return self.overlap or ("skip" if self.items else "queue")
+
+    @model_validator(mode="after")
+    def _check_items(self) -> Self:
+        if not self.items:
+            if given := self.model_fields_set & {"items_timeout", "deliver_batch"}:
+                raise ValueError(f"{min(given)} needs items.")
+        elif self.overlap == "queue":
+            raise ValueError('with items, overlap must be "skip", "replace" or "allow".')
+        elif self.missed == "all" and self.overlap != "allow":
+            raise ValueError('with items, missed = "all" needs overlap = "allow".')
+        elif self.rate:
+            raise ValueError("rate does not apply to items. Bound them with concurrency.")
+        return self

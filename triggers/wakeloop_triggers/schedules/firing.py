@@ -1,0 +1,94 @@
+"""Turns one tick into a run, or into a batch. Doing that twice for a tick makes nothing new."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from wakeloop.app import Wakeloop
+from wakeloop.config.loading import blaming
+from wakeloop.config.schedules import ScheduleSettings
+from wakeloop.errors import InvalidInput
+from wakeloop.intake.prompt import Prompt
+from wakeloop.intake.recipe import failed
+from wakeloop.post.delivery import check_destinations
+from wakeloop.store.records import digest
+from wakeloop.store.schedules import ScheduleBook, Work
+from wakeloop.tools.threads import in_thread
+from wakeloop_triggers.routes.route import Arrival, Route
+from wakeloop_triggers.routes.submitting import submit
+from wakeloop_triggers.schedules.items import Items
+from wakeloop_triggers.schedules.timetable import Timetable
+
+_VARIABLES = ["tick", "last_success", "previous_output"]
+
+
+class Firing:
+    """Making one checks the templates, the agent, the destinations and `items`."""
+
+    def __init__(
+        self, app: Wakeloop, schedule: str, settings: ScheduleSettings, timetable: Timetable
+    ) -> None:
+        self._app, self._schedule, self._settings = app, schedule, settings
+        self._timetable, self._items = timetable, None
+        names = list(_VARIABLES)
+        defaults: dict[str, Any] = {}
+        if settings.items:
+            with blaming(app.settings, f"schedules.{schedule}.items"):
+                self._items = Items(settings.items, app.settings.folder, settings.items_timeout)
+            with blaming(app.settings, f"schedules.{schedule}.deliver_batch"):
+                check_destinations(settings.deliver_batch, app.settings)
+            names.append("item")
+            defaults = {} if "priority" in settings.model_fields_set else {"priority": "low"}
+        elif settings.overlap_policy != "allow":
+            defaults = {"concurrency": settings.concurrency or 1}
+        self.route = Route(app, "schedule", schedule, settings.model_copy(update=defaults), names)
+
+    async def store(self, tick: datetime, last_success: datetime | None) -> Work | str:
+        """What the tick made, or else why it made nothing."""
+        show = self._timetable.show
+        values = {
+            "tick": show(tick),
+            "last_success": show(last_success) if last_success else "never",
+            "previous_output": await ScheduleBook(self._app.store.link).previous_output(
+                self._schedule
+            ),
+        }
+        arrival = Arrival(id=tick.isoformat(), values=values)
+        if not self._items:
+            outcome = await self.route.receive(arrival)
+            return Work("run", outcome.runs[0]) if outcome.runs else str(outcome.reason)
+        zone = self._timetable.zone
+        try:
+            items = await self._items.fetch(
+                tick=tick.astimezone(zone),
+                last_success=last_success and last_success.astimezone(zone),
+            )
+        except InvalidInput as error:
+            return await self._store_failure(arrival, error)
+        if not items:
+            return str((await self.route.record("filtered", "There were no items.")).reason)
+        return await self._store_batch(arrival, items)
+
+    async def _store_batch(self, arrival: Arrival, items: list[Any]) -> Work:
+        batch = await self._app.submit_batch(
+            await in_thread(lambda: [self._prompt(arrival, item) for item in items]),
+            key=f"{self.route.origin}:{arrival.id}",
+            deliver=self._settings.deliver_batch,
+            tenant=self._settings.tenant,
+            name=f"{self._schedule} {arrival.values['tick']}",
+            origin=self.route.origin,
+        )
+        await self.route.record("run", f"Batch {batch.id} has its {len(items)} items.")
+        return Work("batch", batch.id)
+
+    def _prompt(self, arrival: Arrival, item: Any) -> Prompt:
+        """Keyed by content: after a crash, the function may list the items in another order."""
+        key = digest(arrival.id, msgspec.json.encode(item, order="sorted").decode())
+        values = {**arrival.values, "item": item}
+        return self.route.prompts(Arrival(id=key, payload=item, values=values))[0]
+
+    async def _store_failure(self, arrival: Arrival, error: InvalidInput) -> Work | str:
+        outcome = await submit(self._app, failed(self.route.prompts(arrival)[0], error))
+        await self.route.record("failed", str(error))
+        return Work("run", outcome.runs[0]) if outcome.runs else str(error)

@@ -1,0 +1,137 @@
+"""Decides what becomes of each tick. Only the replica that has the schedule's turn does."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import islice
+
+from wakeloop.app import Wakeloop
+from wakeloop.config.loading import blaming
+from wakeloop.config.schedules import ScheduleSettings
+from wakeloop.errors import Conflict
+from wakeloop.post.logs import log
+from wakeloop.store.schedules import Entry, ScheduleBook, State, Turn, Work
+from wakeloop_triggers.schedules.firing import Firing
+from wakeloop_triggers.schedules.timetable import Timetable
+
+LATENESS = timedelta(seconds=60)
+"""A tick that a running scheduler gets to within this time was late, not missed."""
+_HANDOVER = timedelta(seconds=1)  # A tick just before our start is another replica's, not missed.
+_COUNTED = 10_000
+
+
+class Schedule:
+    def __init__(
+        self, app: Wakeloop, name: str, settings: ScheduleSettings, revision: int = 0
+    ) -> None:
+        """One of the file has revision 0. One made at run time is named within its tenant."""
+        self._app, self.name, self.settings, self.revision = app, name, settings, revision
+        self.id = id_of(name, settings.tenant) if revision else name
+        with blaming(app.settings, f"schedules.{self.id}"):
+            self.timetable = Timetable(self.id, settings)
+
+    @cached_property
+    def firing(self) -> Firing:
+        """Made on first use, as compiling thousands of templates would hold up the start."""
+        return Firing(self._app, self.id, self.settings, self.timetable)
+
+    @property
+    def _book(self) -> ScheduleBook:
+        return ScheduleBook(self._app.store.link)
+
+    def entry(self) -> Entry:
+        # An `at` may pass while the process that first reads it is starting.
+        since = datetime.now(UTC) - (LATENESS if self.settings.at else timedelta())
+        return Entry(self.id, self.revision, str(self.timetable), since)
+
+    async def catch_up(self, started: datetime) -> None:
+        """See to every tick that is due. `started` is when this process began to watch."""
+        state = await self._book.state(self.id)
+        if not state.handled and not self.revision:  # Redis has lost its data.
+            await self._book.enrol([self.entry()._replace(since=datetime.now(UTC) - _HANDOVER)])
+            state = await self._book.state(self.id)
+        while state.begun or self._due(state) or 0 < self.revision != state.revision:
+            async with self._book.turn(self.id, self.revision) as turn:
+                await self._step(self.firing, turn, await self._book.state(self.id), started)
+            state = await self._book.state(self.id)
+
+    async def fire_now(self, by: str) -> Work:
+        """An extra tick, paused or not. Raises `Conflict` if it makes nothing."""
+        async with self._book.turn(self.id, self.revision) as turn:
+            if (state := await self._book.state(self.id)).begun:
+                await self._store(turn, state.begun, state)
+                state = await self._book.state(self.id)
+            if objection := await self._make_room(state):
+                raise Conflict(f"Schedule {self.name!r} was not fired. {objection}")
+            now = datetime.now(UTC)
+            tick = now.replace(microsecond=now.microsecond // 1000 * 1000)
+            await self._app.store.audit.add("schedule.fired", schedule=self.id, by=by)
+            await turn.advance(None, begun=tick)
+            made = await self._store(turn, tick, state)
+        if isinstance(made, str):
+            raise Conflict(f"Schedule {self.name!r} started nothing. {made}")
+        return made
+
+    def _due(self, state: State) -> datetime | None:
+        tick = state.handled and not state.paused and self.timetable.after(state.handled)
+        return tick if tick and tick <= datetime.now(UTC) else None
+
+    async def _step(self, firing: Firing, turn: Turn, state: State, started: datetime) -> None:
+        """Do one thing, so that a pause or a delete takes effect between any two ticks."""
+        if state.begun:
+            await self._store(turn, state.begun, state)
+        elif not (tick := self._due(state)):
+            return
+        elif last_dropped := self._last_dropped(tick, started):
+            await self._record_missed(tick, last_dropped)
+            await turn.advance(last_dropped)
+        elif objection := await self._make_room(state):
+            reason = f"The tick of {self.timetable.show(tick)} was skipped. {objection}"
+            log.info("schedule.skipped", schedule=self.id, reason=reason)
+            await firing.route.record("skipped", reason)
+            await turn.advance(tick)
+        else:
+            await turn.advance(tick, begun=tick - self.timetable.jitter)
+            await self._store(turn, tick - self.timetable.jitter, state)
+
+    def _last_dropped(self, first: datetime, started: datetime) -> datetime | None:
+        """The `missed` policy: the last of the ticks from `first` on that get no run."""
+        now, policy = datetime.now(UTC), self.settings.missed
+        missed_until = max(started - _HANDOVER, now - LATENESS)
+        if first > missed_until:
+            return None
+        # Ticks that are on time make up for missed ones too.
+        kept = {"skip": 0, "once": 1, "all": self.settings.backlog}[policy]
+        kept -= len(list(islice(self.timetable.between(missed_until, now), kept)))
+        latest = self.timetable.latest(kept + 1, first - timedelta.resolution, missed_until)
+        return latest[0] if len(latest) > kept else None
+
+    async def _record_missed(self, first: datetime, last: datetime) -> None:
+        count = 1 + sum(1 for _ in islice(self.timetable.between(first, last), _COUNTED - 1))
+        since, until = self.timetable.show(first), self.timetable.show(last)
+        many = f"{count} ticks" if count < _COUNTED else f"At least {count} ticks"
+        ticks = f"{many} from {since} to {until}" if count > 1 else f"The tick of {since}"
+        reason = f'{ticks} got no run, as missed = "{self.settings.missed}".'
+        log.warning("schedule.missed", schedule=self.id, reason=reason)
+        await self.firing.route.record("missed", reason, count=count)
+
+    async def _make_room(self, state: State) -> str | None:
+        """The `overlap` policy. Returns why there is no room for another tick, if there is none."""
+        policy = self.settings.overlap_policy
+        if policy == "replace":
+            for kind, id in await self._book.unfinished(self.id):
+                handle = self._app.batch(id) if kind == "batch" else self._app.run(id)
+                await handle.cancel(f"schedule:{self.id}")
+        elif policy == "skip" and state.unfinished:
+            return 'An earlier tick is unfinished, and overlap is "skip".'
+        elif state.unfinished >= self.settings.backlog:
+            return f"{state.unfinished} earlier ticks are unfinished, which fills its backlog."
+        return None
+
+    async def _store(self, turn: Turn, tick: datetime, state: State) -> Work | str:
+        made = await self.firing.store(tick, state.last_success)
+        await turn.stored(tick, made if isinstance(made, Work) else None)
+        return made
+
+
+def id_of(name: str, tenant: str | None) -> str:
+    return f"{tenant}/{name}" if tenant else name
