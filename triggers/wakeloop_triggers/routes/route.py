@@ -13,11 +13,12 @@ from wakeloop.config.triggers import EventSettings, TriggerSettings
 from wakeloop.errors import Conflict, InvalidInput, StoreUnavailable
 from wakeloop.intake.arrival import Arrival, Outcome
 from wakeloop.intake.prompt import Prompt
-from wakeloop.intake.recipe import Draft, Filtered, Recipe
+from wakeloop.intake.recipe import Draft, Filtered, Recipe, Screen
 from wakeloop.post.alerts import alert
+from wakeloop.post.delivery.entries import resolve
 from wakeloop.post.logs import log
 from wakeloop.store.admission import Admission, Bounds
-from wakeloop.store.arrivals import Arrivals, check_room, new_id
+from wakeloop.store.arrivals import Arrivals, new_id
 from wakeloop.store.bursts import Bursts
 from wakeloop.text import clean_value
 from wakeloop_triggers.routes.flushing import flushing
@@ -30,6 +31,7 @@ _REST_SECONDS = 60
 _DEBOUNCES_AT_MOST = 5
 # An arrival with several items is known by the outcome that most needs a look.
 _PRECEDENCE = ["refused", "failed", "run", "debounced", "duplicate"]
+_UNSETTLED = "refused", "failed"
 _routes: "WeakValueDictionary[tuple[int, str], Route]" = WeakValueDictionary()
 
 
@@ -46,9 +48,12 @@ class Route:
         name: str,
         settings: TriggerSettings,
         names: Collection[str] = (),
+        *,
+        screen: Screen | None = None,
     ) -> None:
         self.app, self.origin = app, f"{kind}:{name}"
-        self.recipe = Recipe(app.settings, kind, name, settings, names)
+        check = partial(resolve, settings=app.settings)
+        self.recipe = Recipe(app.settings, kind, name, settings, names, screen, check)
         events = settings if isinstance(settings, EventSettings) else EventSettings(loop_limit=0)
         self._quiet, self._splits = events.debounce or 0, bool(events.for_each)
         self._longest = events.debounce_max or _DEBOUNCES_AT_MOST * self._quiet
@@ -61,7 +66,7 @@ class Route:
         return flushing(self.app) if self._quiet else nullcontext()
 
     def prompts(self, arrival: Arrival) -> list[Prompt]:
-        """What `receive` would submit. None if the arrival is filtered."""
+        """What `receive` would submit. Empty if the arrival is filtered."""
         try:
             return [draft.prompt for draft in self.recipe.drafts(arrival)]
         except Filtered:
@@ -92,35 +97,37 @@ class Route:
 
         The event is safe after the first, so a sender need not wait for the second.
         """
-        link, arrival_id = self.app.store.link, new_id()
-        add = partial(Arrivals(link).add, self.origin, arrival=arrival, replay_of=replay_of)
+        arrival_id = new_id()
+        add = partial(Arrivals(self.app.store.link).add, self.origin, replay_of=replay_of)
         try:
             drafts = self.recipe.drafts(arrival)
         except Filtered as why:
             outcome = Outcome("filtered", str(why), arrival=arrival_id)
-            await add(outcome)
+            await add(outcome, arrival)
             return outcome, _together
         if replay_of:
-            drafts = [Draft(d.prompt.model_copy(update={"idempotency_key": None})) for d in drafts]
-        elif self._quiet:
-            await check_room(link, sum(len(draft.prompt.prompt) for draft in drafts))
-        takes = [self._take(d, arrival_id, n, bool(replay_of)) for n, d in enumerate(drafts)]
+            keyless = {"idempotency_key": None}
+            drafts = [Draft(each.prompt.model_copy(update=keyless), each.place) for each in drafts]
+        takes = [self._take(draft, arrival_id, bool(replay_of)) for draft in drafts]
         parts = await asyncio.gather(*takes) if takes[1:] else [await takes[0]]
-        worst = min(parts, key=lambda part: _PRECEDENCE.index(part.kind))
-        runs = list(dict.fromkeys(run for part in parts for run in part.runs))
-        outcome = Outcome(worst.kind, worst.reason, runs, arrival_id)
-        steps: list[Bookkeeping] = [
-            partial(self._follow_up, draft, part) for draft, part in zip(drafts, parts, strict=True)
-        ]
-        if outcome.kind in ("run", "failed") and not self._splits:
-            steps.append(partial(add, outcome, in_run=runs[0]))
-        elif outcome.kind in ("refused", "debounced"):
-            await add(outcome)  # The only copy of a refused event; and a flush adds its run here.
+        outcome, pairs = _summed(parts, arrival_id), list(zip(drafts, parts, strict=True))
+        if self._splits and outcome.kind in _UNSETTLED:
+            settled = [draft.place for draft, part in pairs if part.kind not in _UNSETTLED]
+            arrival = replace(arrival, settled=arrival.settled + settled)
+        has_payload = outcome.kind in ("run", "failed") and not self._splits
+        note = partial(add, outcome, arrival, in_run=outcome.runs[0] if has_payload else None)
+        later: list[Bookkeeping] = []
+        if not replay_of:
+            later += [partial(self._follow_up, *pair) for pair in pairs]
+        if outcome.kind == "refused":
+            await note()  # It is the event's only copy.
+        elif outcome.kind == "debounced":
+            await _together(note)  # The flush will add its run to this record.
         else:
-            steps.append(partial(add, outcome))
-        return outcome, partial(_together, *steps)
+            later.append(note)
+        return outcome, partial(_together, *later)
 
-    async def _take(self, draft: Draft, arrival: str, place: int, replaying: bool) -> Outcome:
+    async def _take(self, draft: Draft, arrival: str, replaying: bool) -> Outcome:
         prompt, link = draft.prompt, self.app.store.link
         if prompt.failure:
             return await submit(self.app, prompt)
@@ -139,7 +146,7 @@ class Route:
             return await submit(self.app, prompt.model_copy(update=due) if verdict.due else prompt)
         try:
             waits = self._quiet, self._longest
-            held = await Bursts(link).hold(prompt, arrival, place, self._bounds, *waits)
+            held = await Bursts(link).hold(prompt, arrival, draft.place, self._bounds, *waits)
         except InvalidInput as error:
             return Outcome("refused", str(error))
         return replace(held, reason=REPEAT) if held.kind == "duplicate" else held
@@ -173,6 +180,12 @@ async def replay(app: Wakeloop, arrival: str, by: str) -> Outcome:
     await bookkeeping()
     await app.store.audit.add("arrival.replayed", arrival=arrival, by=by, runs=outcome.runs)
     return outcome
+
+
+def _summed(parts: list[Outcome], arrival: str) -> Outcome:
+    worst = min(parts, key=lambda part: _PRECEDENCE.index(part.kind))
+    runs = list(dict.fromkeys(run for part in parts for run in part.runs))
+    return Outcome(worst.kind, worst.reason, runs, arrival)
 
 
 async def _together(*steps: Bookkeeping) -> None:

@@ -1,0 +1,1 @@
+"""Webhooks: `POST /hooks/NAME`, verified as its sender signs it."""

@@ -21,6 +21,8 @@ class Arrival(msgspec.Struct, kw_only=True):
     session: str | None = None
     """The source's own key, for a trigger with no `session` template."""
     traceparent: str | None = None
+    settled: list[int] = []
+    """Where only some of its items were refused or failed: the others, which a replay skips."""
 
 
 class Outcome(msgspec.Struct):

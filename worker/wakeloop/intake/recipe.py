@@ -18,6 +18,8 @@ from wakeloop.redaction import redact
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
+Screen = Callable[[Values], str | None]
+"""A source's own filter, which comes before `when`. It gives its reason to drop an event."""
 MAX_ITEMS = 10_000
 _LONGEST_KEY = 1000
 _NO_PROMPT = "(The trigger could not make a prompt of this event.)"
@@ -30,6 +32,8 @@ class Filtered(Exception):
 @dataclass(frozen=True)
 class Draft:
     prompt: Prompt
+    place: int
+    """Among the items of `for_each`."""
     delivery: str | None = None
     """The delivery's own key, where a `dedupe` template has taken its place in the prompt."""
 
@@ -44,8 +48,11 @@ class Recipe:
         name: str,
         trigger: TriggerSettings,
         names: Collection[str],
+        screen: Screen | None,
+        check_entry: Callable[[str], object],
     ) -> None:
-        self._trigger, self._origin = trigger, f"{kind}:{name}"
+        self._check_entry = check_entry
+        self._trigger, self._origin, self._screen = trigger, f"{kind}:{name}", screen
         self._events = events = trigger if isinstance(trigger, EventSettings) else EventSettings()
         outer = {"payload", "event", "headers", *names}
         inner = outer | {"item"} if events.for_each else outer
@@ -67,6 +74,8 @@ class Recipe:
         with blaming(config, f"{kind}s.{name}.deliver"):
             for entry in trigger.deliver:
                 _check_destination(entry, config)
+                if "{" not in entry:
+                    check_entry(entry)
         text = trigger.prompt or _default_prompt(kind, name, bool(events.for_each))
         self._text = compiled("prompt", Template, text)
         self._deliver = [compiled("deliver", KeyTemplate, entry) for entry in trigger.deliver]
@@ -91,20 +100,26 @@ class Recipe:
 
     def drafts(self, arrival: Arrival) -> list[Draft]:
         """Raises `Filtered`. A template that fails gives a prompt with a `failure`."""
+        headers = arrival.headers
         values = {
             "payload": arrival.payload,
             "event": arrival.event,
-            "headers": Headers(arrival.headers),
+            "headers": headers if isinstance(headers, Headers) else Headers(headers),
             **arrival.values,
         }
         try:
             wanted = self._wanted(values)
         except TemplateError as error:
             return [self._draft(arrival, values, None, str(error))]
+        settled = set(arrival.settled)
+        if not (wanted := [each for each in wanted if each[1] not in settled]):
+            raise Filtered("Each of its items has had its run.")
         return [self._draft(arrival, *each) for each in wanted]
 
     def _wanted(self, values: Values) -> list[tuple[Values, int | None, str | None]]:
         """The values of each prompt, its place among the items, and any failure of `when`."""
+        if self._screen and (reason := self._screen(values)):
+            raise Filtered(reason)
         per_item = self._for_each and self._when and "item" in self._when.variables
         if not per_item and not self._holds(values):
             raise Filtered("`when` is false.")
@@ -157,7 +172,7 @@ class Recipe:
         session = rendered("session", self._session) if self._session else arrival.session
         tenant, dedupe = rendered("tenant", self._tenant), rendered("dedupe", self._dedupe)
         text = rendered("prompt", self._text)
-        deliver = [rendered("deliver", entry) for entry in self._deliver]
+        deliver = [self._destination(rendered("deliver", each), problems) for each in self._deliver]
         labels = {key: rendered(f"metadata.{key}", each) for key, each in self._metadata.items()}
         if self._tenant and not tenant:
             problems.append("tenant: it is blank.")
@@ -178,13 +193,23 @@ class Recipe:
             "traceparent": arrival.traceparent,
             "idempotency_key": delivery if arrival.id else None,
         }
+        if dedupe and not problems:
+            fields["idempotency_key"] = _key(f"dedupe:{dedupe}")
+            fields["key_seconds"] = self._events.dedupe_window
+        prompt = self._blank.model_copy(update=fields)
         if problems:
-            return Draft(failed(self._blank.model_copy(update=fields), problems[0]))
-        if not dedupe:
-            return Draft(self._blank.model_copy(update=fields))
-        window = {"idempotency_key": _key(f"dedupe:{dedupe}")}
-        fields |= window | {"key_seconds": self._events.dedupe_window}
-        return Draft(self._blank.model_copy(update=fields), delivery if arrival.id else None)
+            return Draft(failed(prompt, problems[0]), place or 0)
+        return Draft(prompt, place or 0, delivery if dedupe and arrival.id else None)
+
+    def _destination(self, entry: str, problems: list[str]) -> str:
+        """Checked here, so that one bad entry cannot spoil the others, or a whole burst."""
+        try:
+            if entry:
+                self._check_entry(entry)
+        except InvalidInput as error:
+            problems.append(f"deliver: {error}")
+            return ""
+        return entry
 
 
 def failed(prompt: Prompt, why: str | InvalidInput) -> Prompt:

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -65,10 +64,12 @@ class Arrivals:
         )
 
     async def latest(
-        self, triggers: Sequence[str], outcome: str | None = None, size: int = 50
+        self, trigger: str | None = None, outcome: str | None = None, size: int = 50
     ) -> list[ArrivalRecord]:
-        """Newest first."""
-        shelves = [f"{trigger}:{shelf}" for trigger in triggers for shelf in _SHELVES]
+        """Newest first. `trigger` is such as "webhook:github", or only the name."""
+        known = map(bytes.decode, await self._link.call("SMEMBERS", f"{self._link.prefix}arrivals"))
+        chosen = [each for each in known if not trigger or trigger in (each, each.split(":", 1)[1])]
+        shelves = [f"{each}:{shelf}" for each in chosen for shelf in _SHELVES]
         ids = await self._link.run("list_arrivals", outcome or "", size, *shelves)
         found = await asyncio.gather(*(self._find(id.decode()) for id in ids))
         return [record for record in found if record]
@@ -92,11 +93,6 @@ class Arrivals:
             fields |= {"payload": held.get("payload"), "attachments": held.get("attachments", [])}
         attachments = [Attachment.model_construct(**each) for each in fields.pop("attachments")]
         return Arrival(**fields, attachments=attachments)
-
-    async def triggers(self) -> list[str]:
-        """Those that ever had an arrival."""
-        names = await self._link.call("SMEMBERS", f"{self._link.prefix}arrivals")
-        return sorted(name.decode() for name in names)
 
     async def counts(self, trigger: str) -> dict[str, int]:
         """How many arrivals had each outcome, including those that are no longer kept."""

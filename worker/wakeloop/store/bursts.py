@@ -8,6 +8,7 @@ from wakeloop.intake.arrival import Outcome
 from wakeloop.intake.prompt import Prompt
 from wakeloop.store import records
 from wakeloop.store.admission import Bounds, key_of
+from wakeloop.store.arrivals import check_room
 from wakeloop.store.link import Link
 from wakeloop.text import clip
 
@@ -44,6 +45,7 @@ class Bursts:
         key = key_of(prompt, prompt.idempotency_key) or token
         keep = prompt.key_seconds if prompt.idempotency_key else 60
         event = msgspec.json.encode(HeldEvent(arrival, key, bounds, msgspec.Raw(prompt.encode())))
+        await check_room(self._link, len(event))
         audience = [prompt.session] if prompt.session else [None, *prompt.deliver]
         group = records.digest(prompt.origin, prompt.agent, prompt.tenant, *audience)
         kind, run = await self._link.run(

@@ -1,4 +1,4 @@
--- Decides whether an event may become a run, and when. Without a rate it writes nothing.
+-- Decides whether an event may become a run, and when.
 -- Returns 'duplicate' with the first run if that is known, 'looping', or 'admitted' with a due
 -- time or 0. Run twice, it leaves one place of the rate unused.
 local key, delivery, chain, trigger, runs, period = unpack(ARGV, 2)
@@ -10,11 +10,11 @@ for _, name in ipairs({delivery, key}) do
 end
 
 if chain ~= '' then
-  local cut, sid, last, rest =
-    unpack(call('HMGET', prefix .. 'chain:' .. chain, 'cut', 'sid', 'last', 'rest'))
-  if cut then
+  local last, rest = unpack(call('HMGET', prefix .. 'chain:' .. chain, 'last', 'cut'))
+  if rest then
     local status, finished = unpack(call('HMGET', run_key(last), 'status', 'finished'))
-    if head_of(sid) or (status and (finished or now) + rest > now) then return {'looping', ''} end
+    if status and (finished or now) + rest > now then return {'looping', ''} end
+    call('DEL', prefix .. 'chain:' .. chain)
   end
 end
 

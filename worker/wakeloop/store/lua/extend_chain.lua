@@ -1,5 +1,6 @@
 -- Counts a session's runs in a row that were each followed at once by an event of one trigger.
 -- However many events follow one run, they count once. A rest starts the count again.
+-- At the limit, `cut` is set to the rest that admit.lua waits for.
 local chain, sid, run, limit, rest = unpack(ARGV, 2)
 local key = prefix .. 'chain:' .. chain
 local last, counted, turns = unpack(call('HMGET', key, 'last', 'counted', 'turns'))
@@ -20,6 +21,6 @@ call('HSET', key, 'last', run)
 if cause and cause ~= counted then
   turns = (turns or 0) + 1
   call('HSET', key, 'counted', cause, 'turns', turns)
-  if turns + 1 >= tonumber(limit) then call('HSET', key, 'cut', 1, 'sid', sid, 'rest', rest) end
+  if turns + 1 >= tonumber(limit) then call('HSET', key, 'cut', rest) end
 end
 call('PEXPIRE', key, 86400000 + rest)

@@ -1,0 +1,36 @@
+"""An agent that keeps waking itself is stopped, and a burst of real events is not."""
+
+import asyncio
+
+from wakeloop_triggers.routes import route as routes
+from wakeloop_triggers.routes.route import Arrival, replay
+
+
+async def take_turn(app, route):
+    """An event, and the end of its run."""
+    outcome = await route.receive(Arrival())
+    for run in outcome.runs:
+        await app.run(run).cancel()
+    return outcome
+
+
+async def test_a_burst_counts_for_nothing(route):
+    orders = route(session="s", loop_limit=3)
+    assert {(await orders.receive(Arrival())).kind for _ in range(20)} == {"run"}
+
+
+async def test_the_default_lets_a_hundred_turns_pass_and_ends_an_endless_chain(app, route):
+    orders = route(session="s")
+    outcomes = [await take_turn(app, orders) for _ in range(122)]
+    assert [each.kind for each in outcomes] == ["run"] * 120 + ["refused"] * 2
+    assert (await replay(app, outcomes[-1].arrival, "test")).kind == "run"
+    assert (await route("other", session="s").receive(Arrival())).kind == "run"
+
+
+async def test_events_are_taken_again_after_a_rest(app, route, monkeypatch):
+    monkeypatch.setattr(routes, "_REST_SECONDS", 0.5)
+    orders = route(session="s", loop_limit=2)
+    for kind in ("refused", "run"):
+        async with asyncio.timeout(40):
+            while (await take_turn(app, orders)).kind != kind:
+                await asyncio.sleep(0.01)

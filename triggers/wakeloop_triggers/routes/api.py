@@ -1,0 +1,62 @@
+"""/v1/arrivals. A trigger serves all tenants, so a token that is bound to one is refused."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, FastAPI, Query, Response
+
+from wakeloop.errors import Conflict
+from wakeloop.intake.arrival import ArrivalRecord, Outcome
+from wakeloop.store.arrivals import Arrivals
+from wakeloop_triggers.api.access import Admin, Reader
+from wakeloop_triggers.api.wire import documented, reply
+from wakeloop_triggers.routes.route import replay
+from wakeloop_triggers.service import Service
+
+
+class ArrivalList(msgspec.Struct):
+    items: list[ArrivalRecord]
+
+
+class ArrivalDetail(ArrivalRecord, kw_only=True):
+    headers: dict[str, str] = {}
+    payload: Any = None
+
+
+class ArrivalsApi(Service):
+    def add_routes(self, http: FastAPI) -> None:
+        routes = APIRouter(prefix="/v1/arrivals", tags=["arrivals"])
+        routes.get("", **documented(ArrivalList))(self.list_arrivals)
+        routes.get("/{arrival}", **documented(ArrivalDetail))(self.get_arrival)
+        routes.post("/{arrival}/replay", **documented(Outcome))(self.replay_arrival)
+        http.include_router(routes)
+
+    async def list_arrivals(
+        self,
+        caller: Reader,
+        trigger: Annotated[str | None, Query(description='Such as "webhook:github".')] = None,
+        outcome: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 50,
+    ) -> Response:
+        """What reached the triggers lately, newest first, and what became of it."""
+        caller.require_no_tenant()
+        return reply(
+            ArrivalList(await Arrivals(self.app.store.link).latest(trigger, outcome, limit))
+        )
+
+    async def get_arrival(self, arrival: str, caller: Reader) -> Response:
+        """One arrival, with its payload and headers if they are kept."""
+        caller.require_no_tenant()
+        arrivals = Arrivals(self.app.store.link)
+        detail = ArrivalDetail(**msgspec.structs.asdict(await arrivals.get(arrival)))
+        try:
+            content = await arrivals.content(arrival)
+            detail.headers, detail.payload = dict(content.headers), content.payload
+        except Conflict:
+            detail.replayable = False
+        return reply(detail)
+
+    async def replay_arrival(self, arrival: str, caller: Admin) -> Response:
+        """Put it through its trigger again, past dedupe, debounce and the loop guard."""
+        caller.require_no_tenant()
+        return reply(await replay(self.app, arrival, caller.name))

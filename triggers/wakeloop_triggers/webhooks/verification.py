@@ -1,0 +1,114 @@
+"""Checks that a request comes from somebody who knows the secret."""
+
+import base64
+import hmac
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from wakeloop.config.webhooks import PLACEHOLDER, Signature
+from wakeloop.errors import ConfigError
+
+
+class Unverified(Exception):
+    """The message says why, and holds nothing that the sender wrote."""
+
+
+class TokenCheck:
+    """The secret itself travels in a header."""
+
+    def __init__(self, header: str, secrets: Sequence[str]) -> None:
+        self.header, self._secrets = header.lower(), [secret.encode() for secret in secrets]
+
+    def verify(self, headers: Mapping[str, str], body: bytes) -> None:
+        token = _required(headers, self.header).encode("latin-1")
+        if self.header == "authorization":
+            token = _credential(token)
+        if not any(hmac.compare_digest(token, secret) for secret in self._secrets):
+            raise Unverified(f"The token in {self.header} is wrong.")
+
+
+class SignatureCheck:
+    def __init__(self, scheme: Signature, secrets: Sequence[str], tolerance: float) -> None:
+        self.header, self._scheme, self._tolerance = scheme.header.lower(), scheme, tolerance
+        self._keys = [_key(secret, scheme.key) for secret in secrets]
+        self._pieces = PLACEHOLDER.split(scheme.signed)  # Text and names, in turn.
+
+    def verify(self, headers: Mapping[str, str], body: bytes) -> None:
+        scheme = self._scheme
+        offered = _after(scheme.prefix, _required(headers, self.header))
+        known = {"body": body}
+        if scheme.timestamp_header:
+            stamps = _after(scheme.timestamp_prefix, _required(headers, scheme.timestamp_header))
+            known["timestamp"] = stamps[0] if stamps else b""
+        signed = [
+            piece.encode() if n % 2 == 0 else _filled(piece, known, headers)
+            for n, piece in enumerate(self._pieces)
+        ]
+        if scheme.encoding == "hex":
+            offered = [signature.lower() for signature in offered]
+        expected = [self._sign(key, signed) for key in self._keys]
+        if not any(hmac.compare_digest(ours, theirs) for ours in expected for theirs in offered):
+            raise Unverified(f"The signature in {self.header} is wrong. Check the secret.")
+        if scheme.timestamp_header:
+            check_age(known["timestamp"], self._tolerance)
+
+    def _sign(self, key: bytes, pieces: Sequence[bytes]) -> bytes:
+        mac = hmac.new(key, digestmod=self._scheme.algorithm)
+        for piece in pieces:
+            mac.update(piece)
+        if self._scheme.encoding == "hex":
+            return mac.hexdigest().encode()
+        return base64.b64encode(mac.digest())
+
+
+def check_age(timestamp: bytes | str, tolerance: float) -> None:
+    """`timestamp` is Unix time, in seconds or milliseconds."""
+    try:
+        moment = float(timestamp)
+    except ValueError:
+        raise Unverified("The timestamp is missing, or is not a Unix time.") from None
+    seconds = moment / 1000 if moment > 1e11 else moment
+    if not abs(time.time() - seconds) <= tolerance:
+        raise Unverified(f"The timestamp is more than {tolerance:g} s from this server's clock.")
+
+
+def _required(headers: Mapping[str, str], name: str) -> str:
+    if not (value := headers.get(name.lower())):
+        raise Unverified(f"The header {name.lower()} is missing.")
+    return value
+
+
+def _filled(name: str, known: Mapping[str, bytes], headers: Mapping[str, str]) -> bytes:
+    return known[name] if name in known else _required(headers, name).encode("latin-1")
+
+
+def _after(prefix: str, header: str) -> list[bytes]:
+    """What follows each `prefix` in a list that is separated by commas, semicolons or spaces."""
+    found = re.findall(rf"(?:^|[\s,;]){re.escape(prefix)}([^\s,;]+)", header)
+    return [value.encode("latin-1") for value in found]
+
+
+def _credential(authorization: bytes) -> bytes:
+    """A bearer token, or the password of a sender that can only do basic authentication."""
+    scheme, _, value = authorization.partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.strip() if scheme.lower() == b"bearer" else authorization
+
+
+def _key(secret: str, spelling: str) -> bytes:
+    if spelling == "text":
+        return secret.encode()
+    with suppress(ValueError):
+        text = secret.removeprefix("whsec_").rstrip("=")
+        padded = text + "=" * (-len(text) % 4)
+        if (
+            key := bytes.fromhex(text)
+            if spelling == "hex"
+            else base64.b64decode(padded, None, True)
+        ):
+            return key
+    raise ConfigError(f"this is not {spelling}. Copy the signing secret as the sender shows it.")
