@@ -34,7 +34,9 @@ async def _stand_in(app: Wakeloop, needed: asyncio.Event, slots: int) -> None:
     Clients kill their servers with little warning. A worker in a process of its own outlives that
     to finish its step and hand the run back, where a local run would be cut off inside a tool.
     """
+    if not slots:
+        return
     await needed.wait()
-    while not slots or await persistently(app.store.leases.workers):
+    while len(await persistently(app.store.leases.workers)) > 0:
         await asyncio.sleep(_LOOK_SECONDS)
     await Supervisor(app.settings, app.store, slots).run()

@@ -1,0 +1,1 @@
+"""Ways in that Wakeloop listens to: streams, folders, mailboxes and users' own."""

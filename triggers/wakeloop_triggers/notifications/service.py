@@ -1,5 +1,100 @@
+"""Keeps every source listening, and the stream of jobs too."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+
+from wakeloop.app import Wakeloop
+from wakeloop.config.loading import blaming
+from wakeloop.config.notifications import NotificationSettings
+from wakeloop.config.references import resolve
+from wakeloop.errors import ConfigError, StoreUnavailable, describe
+from wakeloop.post.alerts import alert
+from wakeloop.post.logs import log
+from wakeloop.sources import Source
+from wakeloop.store.marks import Marks
+from wakeloop_triggers.notifications.inbox import RouteInbox
+from wakeloop_triggers.notifications.streams import StreamSource, take_jobs
+from wakeloop_triggers.routes.route import Route
 from wakeloop_triggers.service import Service
+
+Listen = Callable[[], Awaitable[None]]
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
+_STEADY_SECONDS = 120
+"""A source that lasts this long is well again. Waiting in vain for a connection takes less."""
+_STOP_SECONDS = 5
 
 
 class Notifications(Service):
-    pass
+    def __init__(self, app: Wakeloop) -> None:
+        super().__init__(app)
+        self._sources: dict[str, tuple[Route, Source]] = {}
+        for name, settings in app.settings.notifications.items():
+            route = Route(app, "notification", name, settings)
+            with blaming(app.settings, f"notifications.{name}"):
+                self._sources[name] = route, _source(app, name, settings)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        app = self.app
+        listeners: dict[str, Listen] = {"the stream of jobs": partial(take_jobs, app)}
+        async with AsyncExitStack() as stack:
+            for name, (route, source) in self._sources.items():
+                await stack.enter_async_context(route.running())
+                options = app.settings.notifications[name].options
+                inbox = RouteInbox(route, Marks(app.store.link, name), options)
+                listeners[route.origin] = partial(source, inbox)
+            tasks = [asyncio.create_task(self._keep(*each)) for each in listeners.items()]
+            try:
+                yield
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=_STOP_SECONDS)
+
+    async def _keep(self, name: str, listen: Listen) -> None:
+        pause, task = _FIRST_PAUSE, asyncio.current_task()
+        assert task
+        while True:
+            started, problem = time.monotonic(), None
+            try:
+                await listen()
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
+                problem = describe(error)
+            if task.cancelling():  # A source's clean-up may have replaced the cancellation.
+                return
+            if time.monotonic() - started > _STEADY_SECONDS:
+                pause = _FIRST_PAUSE
+            if problem:
+                log.warning("source.failed", source=name, error=problem, retry_in=pause)
+            if problem and pause == _LONGEST_PAUSE:
+                with suppress(StoreUnavailable):
+                    await alert(
+                        self.app.store, f"source:{name}", f"{name} keeps failing: {problem}"
+                    )
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _source(app: Wakeloop, name: str, settings: NotificationSettings) -> Source:
+    match settings.source:
+        case "redis-stream":
+            return StreamSource(app, name, settings)
+        case "folder":
+            from wakeloop_triggers.notifications.folder import FolderSource
+
+            return FolderSource(settings)
+        case "imap":
+            try:
+                from wakeloop_triggers.notifications.mailbox import MailSource
+            except ModuleNotFoundError:
+                fix = "In Wakeloop's checkout, run: pip install '.[imap]'"
+                raise ConfigError(f"this source needs the imap extra. {fix}") from None
+            return MailSource(settings)
+    source: Source = resolve(settings.source, app.settings.folder)
+    if not inspect.iscoroutinefunction(source):
+        raise ConfigError(f"{settings.source!r} must be an `async def` that takes an inbox.")
+    return source

@@ -1,0 +1,45 @@
+"""Takes what a source receives to its route."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from wakeloop.errors import describe
+from wakeloop.post.logs import log
+from wakeloop.sources import Notification
+from wakeloop.store.link import persistently
+from wakeloop.store.marks import Marks
+from wakeloop_triggers.routes.route import Arrival, Route
+
+
+@dataclass
+class RouteInbox:
+    """`wakeloop.sources.Inbox` says what each method promises."""
+
+    _route: Route
+    _marks: Marks
+    options: Mapping[str, Any]
+
+    async def put(self, notification: Notification) -> None:
+        arrival = _arrival(notification)
+        try:
+            await persistently(lambda: self._route.receive(arrival))
+        except Exception as error:  # It would fail again, and hold up all that comes after it.
+            await self.refuse(f"{notification.id} cannot be used: {describe(error)}")
+
+    async def ignore(self, notification: Notification, reason: str) -> None:
+        await persistently(lambda: self._route.record("filtered", reason, _arrival(notification)))
+
+    async def refuse(self, reason: str) -> None:
+        await persistently(lambda: self._route.record("refused", reason))
+        log.warning("notification.refused", trigger=self._route.origin, reason=reason)
+
+    async def recall(self, key: str) -> str | None:
+        return await persistently(lambda: self._marks.get(key))
+
+    async def remember(self, key: str, value: str, *, replace: bool = True) -> None:
+        await persistently(lambda: self._marks.set(key, value, replace=replace))
+
+
+def _arrival(notification: Notification) -> Arrival:
+    return Arrival(**vars(notification))
