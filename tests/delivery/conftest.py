@@ -34,7 +34,7 @@ def configure(project, receiver, model):
     """Writes a file with one agent. $URL and $HOST stand for the receiver's."""
     project.write("kit.py", TOOLS)
     model.plan("say", [{"text": "$TAG"}])
-    model.plan("fail", [{"fail": [400] * 20}])
+    model.plan("fail", [{"fail": [400] * 1000}])
     model.plan("refund", [{"tools": [["refund", {"order": "<@U1> \u202e7"}]]}, {"text": "Over."}])
 
     def write(toml):

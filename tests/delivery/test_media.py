@@ -17,6 +17,7 @@ from support.receiver import settled
 
 SECRET = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
 HOSTILE = "Hi\r\nBcc: spy@example.com\r\n\r\n<!channel> @all <b>&</b> [pay](http://example.com) é"
+HOSTILE += " <http://example.com|pay>"
 
 
 def states(run):
@@ -90,6 +91,18 @@ async def test_streams_and_files_get_one_entry_a_run(project, configure, redis_s
     assert [json.loads(line)["output"] for line in project.lines("out/a.jsonl")[1:]] == there
 
 
+async def test_a_stream_cannot_take_another_keys_place(project, configure, redis_server):
+    configure('[destinations]\nours.stream = "wake{target}:audit"\ntaken.stream = "taken"')
+    with redis.Redis.from_url(redis_server.url, protocol=2) as client:
+        client.set("taken", 1)
+    async with project.app() as app:
+        run = await app.invoke("Hello.", deliver=["ours:loop", "taken"])
+    ours, taken = run.deliveries
+    assert (ours.state, taken.state) == ("failed", "failed")
+    assert "Wakeloop's own" in ours.error
+    assert "is not a stream" in taken.error
+
+
 async def test_mail_and_chat_get_an_agents_text_as_text(
     project, configure, receiver, model, mailbox
 ):
@@ -115,7 +128,7 @@ async def test_mail_and_chat_get_an_agents_text_as_text(
     parts = [body["text"] for body in receiver.bodies("/hooks/hooktoken")]
     assert len(parts) > 1
     assert [word for word in " ".join(parts).split() if word.startswith("word")] == words
-    assert not any(markup in parts[0] for markup in ("<!channel", "@all", "]("))
+    assert not any(markup in parts[0] for markup in ("<!channel", "@all", "](", "<http"))
 
 
 async def test_slack_gets_long_text_escaped_and_each_part_once(project, configure, receiver, model):

@@ -59,7 +59,7 @@ async def test_a_failing_schedule_is_reported_once_and_again_when_it_recovers(
 
     kinds = [body["kind"] for body in receiver.bodies("/team")]
     assert kinds == ["result", "failure", "recovery", "result"]
-    failed, recovered = sorted(body["message"] for body in receiver.bodies("/ops"))
+    failed, recovered = (body["message"] for body in receiver.bodies("/ops"))
     assert failed.startswith("Schedule 'digest' failed in run ")
     assert recovered == "Schedule 'digest' works again."
 
@@ -90,3 +90,30 @@ def test_a_refused_key_raises_an_alert_and_a_rate_limit_does_not(
     [told] = eventually(lambda: receiver.bodies("/ops"))
     assert "Runs of agent 'clerk' are on hold. auth" in told["message"]
     assert json.dumps(told["message"]) in api.process.log.read_text()
+
+
+def test_a_real_schedule_and_a_batch_each_report_once(project, configure, receiver):
+    configure(f"""{DESTINATIONS}
+        pager = {{ url = "$URL/pager", on = ["failure"] }}
+        [schedules.digest]
+        every = "1s"
+        prompt = "plan:fail/tick"
+        deliver = ["chat"]
+    """)
+    api = project.up()
+
+    async def submit(*prompts):
+        async with project.app() as app:
+            return (await app.submit_batch(prompts, deliver=["team", "pager"], tenant="acme")).id
+
+    good, bad = asyncio.run(submit("One.", "Two.")), asyncio.run(submit("One.", "plan:fail/b"))
+    eventually(lambda: len(api.runs(status="failed")) > 3 and len(receiver.posts) >= 5)
+    eventually(lambda: not api.get("/v1/deliveries?state=pending").json()["total"])
+
+    ended = {body["id"]: body["counts"]["failed"] for body in receiver.bodies("/team")}
+    [paged], [chat] = receiver.bodies("/pager"), receiver.bodies("/chat")
+    assert (ended, paged["id"], paged["kind"]) == ({good: 0, bad: 1}, bad, "batch")
+    assert api.get(f"/v1/deliveries/{paged['delivery']}").json()["tenant"] == "acme"
+    assert chat["title"] == "clerk failed"
+    assert "reports no more failures" in chat["message"]
+    assert len(receiver.posts) == 5

@@ -144,6 +144,19 @@ async def test_a_file_gets_no_double_from_an_attempt_that_was_given_up(project, 
     assert len(project.lines("out.jsonl")) == 1
 
 
+async def test_a_delivery_fails_in_the_end_if_its_destination_is_gone(project, configure):
+    configure('[destinations.team]\nurl = "$URL/team"')
+    async with project.app() as app:
+        run = await app.submit("Hello.", deliver=["team"])
+        await run.cancel()
+    configure('[delivery]\nretry_for = "10ms"')
+    async with project.app() as app:
+        await app.invoke("Start sending.")
+        [lost] = (await settled(app, run.id)).deliveries
+    assert lost.state == "failed"
+    assert "There is no destination 'team'" in lost.error
+
+
 async def test_a_process_leaves_a_destination_that_it_does_not_know(project, configure, receiver):
     configure('[destinations.team]\nurl = "$URL/team"\non = ["cancellation"]')
     async with project.app() as app:

@@ -131,7 +131,8 @@ async def append_to_stream(
     link: Link, stream: str, max_length: int | None, delivery: str, body: bytes
 ) -> None:
     """Add an entry, unless this delivery already has."""
-    await link.run("stream_delivery", stream, max_length or "", delivery, body)
+    if not await link.run("stream_delivery", stream, max_length or "", delivery, body):
+        raise InvalidInput(f"The key {stream!r} exists, and is not a stream.")
 
 
 def _table(stored: list[bytes]) -> dict[str, Any]:

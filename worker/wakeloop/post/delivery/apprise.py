@@ -16,7 +16,7 @@ from wakeloop.tools.threads import in_thread
 logging.getLogger("apprise").propagate = False  # Its lines hold parts of URLs.
 
 # Apprise escapes markup, but leaves mentions. A space of no width makes them plain words.
-_MENTION = re.compile(r"(?<=<)(?=[@#!])|(?<=@)(?=everyone|here)|(?<=(?<!\w)@)(?=\w)")
+_MENTION = re.compile(r"(?<=<)(?=[@#!]|\w+[:/])|(?<=@)(?=everyone|here)|(?<=(?<!\w)@)(?=\w)")
 _LINK = re.compile(r"(?<=\])(?=\()")
 _NO_CHAT = "mailto", "json", "xml", "form"
 

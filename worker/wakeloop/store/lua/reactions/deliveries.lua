@@ -1,6 +1,6 @@
 -- Puts what a transition has to tell into the outbox. A route is a destination's name, or a
 -- callback's scheme and host, and has its own set of what is due. Deliveries of one session and
--- entry stand in a line, and only the first of a line is in that set.
+-- entry stand in a line, as do an entry's alerts, and only the first of a line is in that set.
 local function delivery_key(id) return prefix .. 'delivery:' .. id end
 
 local function set_delivery_state(id, state)
@@ -31,7 +31,7 @@ end
 
 -- `fields` hold the kind, and a run, an approval or a notice. Returns the new ids.
 local function deliver(entries, fields)
-  local ids, seen, sid = {}, {}, nil
+  local ids, seen, sid = {}, {}, fields.kind == 'alert' and 'alerts'
   if fields.run then
     local about
     sid, about = unpack(call('HMGET', run_key(fields.run), 'sid', 'about'))
@@ -48,8 +48,8 @@ local function deliver(entries, fields)
       for name, value in pairs(fields) do
         if type(value) == 'string' then call('HSET', key, name, value) end
       end
-      if sid then
-        call('HSET', key, 'line', 'line:' .. redis.sha1hex(sid .. entry))
+      if sid then call('HSET', key, 'line', 'line:' .. redis.sha1hex(sid .. entry)) end
+      if fields.run then
         local earlier = call('HGET', run_key(fields.run), 'deliveries') or ''
         call('HSET', run_key(fields.run), 'deliveries', earlier .. ' ' .. id)
       end
