@@ -181,6 +181,7 @@ def test_the_api_keeps_a_schedule_within_its_tenant_and_away_from_code(project):
         ({"deliver": ["https://example.invalid/"], **yearly}, "no destination"),
         ({"prompt": "{{ oops }}", **yearly}, "prompt: unknown variable"),
         ({"tenant": "{{ 'globex' }}", **yearly}, "plain name"),
+        ({"prompt": "x" * 100_000, **yearly}, "larger than 100 kB"),
         ({"cron": "0 0 31 4 *"}, "never fire"),
         ({"at": "2001-01-01T00:00"}, "in the past"),
     ]:
@@ -207,3 +208,16 @@ def test_the_api_keeps_a_schedule_within_its_tenant_and_away_from_code(project):
     assert [(row["name"], row["unfinished"]) for row in rows] == [("mine", 1), ("shared", 0)]
     assert "globex/mine" in project.cli("schedules").stdout
     assert "/v1/schedules/{name}/fire" in api.get("/openapi.json").json()["paths"]
+
+
+def test_a_schedule_that_cannot_fire_says_so_and_holds_up_no_other(project):
+    project.configure("[agents.a]\n[agents.b]")
+    api = project.serve()
+    api.put("/v1/schedules/orphan", json={"every": "1s", "agent": "b"}).raise_for_status()
+    kill(api.process)
+    project.configure("[agents.a]\n[schedules.old]\nat = 2001-01-01T00:00:00")
+    api = project.serve()
+    api.put("/v1/schedules/soon", json={"at": time.time() + 0.5}).raise_for_status()
+    assert [run["origin"] for run in eventually(lambda: api.runs(agent="a"))] == ["schedule:soon"]
+    eventually(lambda: "Schedule 'orphan' cannot fire" in api.process.log.read_text())
+    assert api.process.log.read_text().count("schedule.never_fired") == 1

@@ -16,6 +16,7 @@ from wakeloop.store.schedules import Definition, ScheduleBook
 from wakeloop_triggers.schedules.schedule import Schedule, id_of
 
 _UNSAVED = -1
+_LARGEST_BYTES = 100_000  # Every replica holds every schedule.
 
 
 class ScheduleStatus(msgspec.Struct, kw_only=True):
@@ -127,6 +128,8 @@ class Catalogue:
         if (own := self._app.settings.schedules.get(name)) and asked.tenant in (None, own.tenant):
             raise Conflict(f"Schedule {name!r} is in the configuration file. Change it there.")
         fields = asked.model_dump(exclude_unset=True)
+        if len(msgspec.json.encode(fields)) > _LARGEST_BYTES:
+            raise InvalidInput(f"The schedule is larger than {_LARGEST_BYTES // 1000} kB.")
         fields["agent"] = self._app.settings.agent_name(asked.agent)  # More may be added later.
         try:
             draft = Schedule(self._app, name, ScheduleSettings.model_validate(fields), _UNSAVED)

@@ -51,11 +51,12 @@ class Schedule:
             state = await self._book.state(self.id)
         while state.begun or self._due(state) or 0 < self.revision != state.revision:
             async with self._book.turn(self.id, self.revision) as turn:
-                await self._step(self.firing, turn, await self._book.state(self.id), started)
+                await self._step(turn, await self._book.state(self.id), started)
             state = await self._book.state(self.id)
 
     async def fire_now(self, by: str) -> Work:
         """An extra tick, paused or not. Raises `Conflict` if it makes nothing."""
+        _ = self.firing  # Refuse a broken one before a tick is begun.
         async with self._book.turn(self.id, self.revision) as turn:
             if (state := await self._book.state(self.id)).begun:
                 await self._store(turn, state.begun, state)
@@ -75,7 +76,7 @@ class Schedule:
         tick = state.handled and not state.paused and self.timetable.after(state.handled)
         return tick if tick and tick <= datetime.now(UTC) else None
 
-    async def _step(self, firing: Firing, turn: Turn, state: State, started: datetime) -> None:
+    async def _step(self, turn: Turn, state: State, started: datetime) -> None:
         """Do one thing, so that a pause or a delete takes effect between any two ticks."""
         if state.begun:
             await self._store(turn, state.begun, state)
@@ -87,9 +88,10 @@ class Schedule:
         elif objection := await self._make_room(state):
             reason = f"The tick of {self.timetable.show(tick)} was skipped. {objection}"
             log.info("schedule.skipped", schedule=self.id, reason=reason)
-            await firing.route.record("skipped", reason)
+            await self.firing.route.record("skipped", reason)
             await turn.advance(tick)
         else:
+            _ = self.firing  # If this replica's configuration cannot fire it, begin nothing.
             await turn.advance(tick, begun=tick - self.timetable.jitter)
             await self._store(turn, tick - self.timetable.jitter, state)
 

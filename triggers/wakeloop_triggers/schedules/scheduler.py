@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
@@ -79,6 +79,9 @@ class Scheduler:
                     next_run_time=first,
                     replace_existing=True,
                 )
+            elif not schedule.timetable.after(until - timedelta.resolution):
+                reason = "Its time passed before it was set up, or during a pause."
+                log.warning("schedule.never_fired", schedule=schedule.id, reason=reason)
 
     async def _ring(self, id: str) -> None:
         self._rung.add(id)
