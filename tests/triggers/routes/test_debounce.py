@@ -1,6 +1,7 @@
 """Debounced events are all kept, and become one run."""
 
 import asyncio
+import json
 
 from wakeloop.post.audit.archiver import Archiver
 from wakeloop.store import bursts
@@ -81,3 +82,14 @@ async def test_a_flush_that_dies_after_submitting_makes_no_second_run(app, route
         await flushed(app)
     assert attempts == ["run", "duplicate"]
     assert len((await app.runs()).items) == 1
+
+
+async def test_no_depth_of_payload_makes_a_burst_or_a_run_unreadable(app, route, runs_of):
+    orders, kinds = route(debounce="10ms"), []
+    for depth in (98, 99, 100, 101):
+        payload = json.loads("[" * depth + "]" * depth)
+        kinds.append((await orders.receive(Arrival(payload=payload))).kind)
+    assert kinds == ["debounced", "refused", "refused", "refused"]
+    async with orders.running():
+        [run] = await runs_of(1)
+    assert len((await app.store.runs.prompt(run.id)).payload) == 1

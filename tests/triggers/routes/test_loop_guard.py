@@ -2,6 +2,8 @@
 
 import asyncio
 
+from wakeloop.store import records
+from wakeloop.store.leases import Lease
 from wakeloop_triggers.routes import route as routes
 from wakeloop_triggers.routes.route import Arrival, replay
 
@@ -34,3 +36,17 @@ async def test_events_are_taken_again_after_a_rest(app, route, monkeypatch):
         async with asyncio.timeout(40):
             while (await take_turn(app, orders)).kind != kind:
                 await asyncio.sleep(0.01)
+
+
+async def test_a_chain_that_doubles_ends_although_its_runs_queue_up(app, route):
+    orders, outcomes = route(session="s", loop_limit=4), []
+    waiting = (await orders.receive(Arrival())).runs.copy()
+    while waiting and len(outcomes) < 50:
+        lease = Lease(records.session_id(None, "default", "s"), "token")
+        assert await app.store.leases.claim(lease, ["default"])
+        for _ in range(2):
+            outcomes.append(await orders.receive(Arrival()))
+            waiting += outcomes[-1].runs
+        await app.run(waiting.pop(0)).cancel()
+        await app.store.leases.crashed(lease)  # Lets go, which ends the cancelled run.
+    assert not waiting and [each.kind for each in outcomes].count("run") == 5

@@ -82,9 +82,9 @@ def test_arrivals_can_be_read_and_replayed_by_those_who_may(project, redis_serve
         403
     }
 
-    [line] = project.cli(
-        "webhook", "arrivals", "github", "--outcome", "filtered"
-    ).stdout.splitlines()
+    shown = project.cli("webhook", "arrivals", "github", "--outcome", "filtered")
+    assert (shown.returncode, shown.stderr) == (0, "")
+    [line] = shown.stdout.splitlines()
     project.configure(TRIAGE.replace("'opened'", "'closed'"))
     replayed = project.cli("webhook", "replay", line.split()[0])
     assert replayed.stdout.split() == ["run:", api.runs()[0]["id"]] and len(api.runs()) == 2
