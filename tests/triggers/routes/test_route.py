@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from wakeloop.config.triggers import EventSettings
-from wakeloop.errors import ConfigError, NotFound, StoreUnavailable
+from wakeloop.config.triggers import EventSettings, TriggerSettings
+from wakeloop.errors import ConfigError, Conflict, NotFound, StoreUnavailable
 from wakeloop.intake.prompt import Attachment
 from wakeloop.store.arrivals import Arrivals
-from wakeloop_triggers.routes.route import Arrival, replay
+from wakeloop_triggers.routes.route import Arrival, Route, replay
 
 
 async def test_settings_shape_the_prompt_and_a_payload_stays_data(app, route):
@@ -155,6 +155,14 @@ async def test_a_replay_has_the_payload_values_and_attachments_of_a_run(app, rou
     prompt = await app.store.runs.prompt(*again.runs)
     assert again.runs != first.runs
     assert (prompt.prompt, prompt.attachments) == (str(10**30), files)
+
+
+async def test_a_tick_is_recorded_but_not_replayed(app):
+    tick = await Route(app, "schedule", "digest", TriggerSettings()).receive(Arrival())
+    record = await Arrivals(app.store.link).get(tick.arrival)
+    assert (record.runs, record.replayable) == (tick.runs, False)
+    with pytest.raises(Conflict, match="Fire the schedule"):
+        await replay(app, tick.arrival, "test")
 
 
 async def test_filtered_arrivals_are_bounded_and_push_no_others_out(app, route):

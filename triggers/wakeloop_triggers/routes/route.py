@@ -177,6 +177,8 @@ async def replay(app: Wakeloop, arrival: str, by: str) -> Outcome:
     """Put a stored arrival through its trigger as that is now, even if it is a repeat."""
     arrivals = Arrivals(app.store.link)
     trigger = (await arrivals.get(arrival)).trigger
+    if trigger.startswith("schedule:"):  # A replay would bypass its overlap and last success.
+        raise Conflict("A schedule's tick cannot be replayed. Fire the schedule instead.")
     if not (route := _routes.get((id(app), trigger))):
         raise Conflict(f"The trigger {trigger} is no longer configured.")
     outcome, bookkeeping = await route.store(await arrivals.content(arrival), replay_of=arrival)

@@ -108,14 +108,15 @@ class Arrivals:
         )
         if not about:
             return None
+        known = msgspec.json.decode(about)
         return ArrivalRecord(
             id=id,
             received_at=records.moment(at),
             outcome=outcome.decode(),
             reason=records.words(reason),
             runs=runs.decode().split(),
-            replayable=int(size) > 0,
-            **msgspec.json.decode(about),
+            replayable=int(size) > 0 and not known["trigger"].startswith("schedule:"),
+            **known,
         )
 
     def _key(self, id: str) -> str:

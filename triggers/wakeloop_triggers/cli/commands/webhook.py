@@ -96,12 +96,11 @@ def replay(arrival: str, /, *, json: Json = False, config: Config = None) -> int
     """Put a stored arrival through its trigger again, with the present configuration."""
     from wakeloop_triggers.notifications.service import Notifications
     from wakeloop_triggers.routes import route
-    from wakeloop_triggers.schedules.service import Schedules
     from wakeloop_triggers.webhooks.service import Webhooks
 
     async def again(app: "Wakeloop") -> "Outcome":
         # A route can be found for as long as its service lives.
-        _services = [service(app) for service in (Webhooks, Schedules, Notifications)]
+        _services = [service(app) for service in (Webhooks, Notifications)]
         return await route.replay(app, arrival, operator())
 
     outcome = with_app(config, again)
