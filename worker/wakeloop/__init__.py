@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wakeloop.app import RunHandle as RunHandle
     from wakeloop.app import Wakeloop as Wakeloop
+    from wakeloop.client import AsyncClient as AsyncClient
+    from wakeloop.client import Client as Client
     from wakeloop.config.agents import Limits as Limits
     from wakeloop.errors import WakeloopError as WakeloopError
     from wakeloop.intake.prompt import Attachment as Attachment
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
 # Imported on first use, so that a program pays only for the parts that it needs.
 _MODULES = {
     "Agent": "standalone",
+    "AsyncClient": "client",
     "Attachment": "intake.prompt",
+    "Client": "client",
     "Limits": "config.agents",
     "Markdown": "tools.base",
     "Model": "models.base",

@@ -141,11 +141,14 @@ class Wakeloop:
         under that key raise `Conflict`, except for a trigger's own `Prompt`s.
         `deliver` is told once, when the whole batch has ended.
         """
-        about = BatchRequest.parse({"key": key, "deliver": deliver, "tenant": tenant, "name": name})
-        batch = await open_batch(about, origin, self.settings, self.store)
+        batch = await self.open_batch(origin, key=key, deliver=deliver, tenant=tenant, name=name)
         await batch.add(enumerate(prompts, 1))
         await batch.close()
         return batch
+
+    async def open_batch(self, origin: str = "library", **about: Any) -> BatchHandle:
+        """A batch to `add` to and then `close`. It takes key, name, tenant and deliver."""
+        return await open_batch(BatchRequest.parse(about), origin, self.settings, self.store)
 
     def batch(self, batch: str) -> BatchHandle:
         return BatchHandle(batch, self.settings, self.store)

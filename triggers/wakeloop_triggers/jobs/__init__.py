@@ -1,0 +1,1 @@
+"""Jobs in bulk: over HTTP and from files."""

@@ -1,5 +1,153 @@
+"""/v1/batches"""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from msgspec.structs import asdict
+from pydantic import Field, SkipValidation, StrictBool
+
+from wakeloop.batches import MAX_LINES, Batch, BatchPage, BatchReceipt, LineResult
+from wakeloop.errors import InvalidInput, NotFound
+from wakeloop.intake.prompt import BatchRequest, Job
+from wakeloop.runtime.batches import BatchHandle
+from wakeloop_triggers.api import reference
+from wakeloop_triggers.api.access import Caller, Reader, Submitter
+from wakeloop_triggers.api.wire import documented, reply
+from wakeloop_triggers.jobs.bodies import read_jobs
+from wakeloop_triggers.jobs.json_lines import Lines
+from wakeloop_triggers.jobs.results import MEDIA_TYPES, Format, written
 from wakeloop_triggers.service import Service
 
 
+class NewBatch(BatchRequest):
+    """A batch and its jobs."""
+
+    jobs: SkipValidation[list[Job | str]] = []
+    open: StrictBool = Field(False, description="More jobs will follow, and then a close.")
+
+
 class Jobs(Service):
-    pass
+    def add_routes(self, http: FastAPI) -> None:
+        routes = APIRouter(prefix="/v1/batches", tags=["batches"])
+        whole = documented(BatchReceipt, body=NewBatch, status=202)
+        part = documented(BatchReceipt, body=Job, status=202)
+        bodies = whole["openapi_extra"]["requestBody"], part["openapi_extra"]["requestBody"]
+        bodies[1]["content"] = {MEDIA_TYPES["jsonl"]: bodies[1]["content"]["application/json"]}
+        bodies[0]["content"] |= bodies[1]["content"]
+        results = documented(LineResult, media_type=MEDIA_TYPES["jsonl"])
+        results["responses"][200]["content"][MEDIA_TYPES["csv"]] = {"schema": {"type": "string"}}
+        routes.post("", **whole)(self.submit_batch)
+        routes.get("", **documented(BatchPage))(self.list_batches)
+        routes.get("/{batch}", **documented(Batch))(self.get_batch)
+        routes.post("/{batch}/jobs", **part)(self.add_jobs)
+        routes.post("/{batch}/close", **documented(Batch))(self.close_batch)
+        routes.get("/{batch}/results", **results)(self.get_results)
+        routes.post("/{batch}/cancel", **documented(Batch))(self.cancel_batch)
+        routes.post("/{batch}/retry", **documented(Batch, status=202))(self.retry_batch)
+        http.include_router(routes)
+        reference.install(http)
+
+    async def submit_batch(
+        self,
+        request: Request,
+        caller: Submitter,
+        key: str | None = None,
+        name: str | None = None,
+        tenant: str | None = None,
+        deliver: Annotated[list[str] | None, Query()] = None,
+        open: bool | None = None,
+    ) -> Response:
+        """Store up to 100,000 jobs, or 25 MB. A bad line is reported, and the others go on.
+
+        The body is JSON Lines, a JSON array, or an object with `jobs` and the parameters.
+        For more, set `open`, send further parts to `/jobs`, and then call `/close`.
+        """
+        query = {"key": key, "name": name, "tenant": tenant, "deliver": deliver, "open": open}
+        in_body, lines = await read_jobs(request, 1)
+        asked = NewBatch.parse({k: v for k, v in query.items() if v is not None} | in_body)
+        about = asked.model_dump(include=set(BatchRequest.model_fields))
+        batch = await self.app.open_batch("api", **about | {"tenant": caller.within(asked.tenant)})
+        return await _add(batch, lines, request, caller, close=not asked.open)
+
+    async def add_jobs(
+        self,
+        batch: str,
+        request: Request,
+        caller: Submitter,
+        first_line: Annotated[int, Query(ge=1, le=MAX_LINES, description="This part's place.")],
+    ) -> Response:
+        """Add a part to an open batch. Parts may come in any order, and again."""
+        found = await self._find(batch, caller)
+        in_body, lines = await read_jobs(request, first_line)
+        if in_body:
+            raise InvalidInput(f"A part holds only jobs, and no {min(in_body)!r}.")
+        return await _add(found, lines, request, caller, close=False)
+
+    async def close_batch(self, batch: str, caller: Submitter) -> Response:
+        """Say that all parts are stored. Only then can the batch end."""
+        return reply(await (await self._find(batch, caller)).close())
+
+    async def list_batches(
+        self,
+        caller: Reader,
+        tenant: str | None = None,
+        cursor: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    ) -> Response:
+        """Newest first. Pass `next` as `cursor` for the following page, until it is null."""
+        tenant = caller.within(tenant or None)
+        return reply(await self.app.batches(tenant=tenant, cursor=cursor, size=limit))
+
+    async def get_batch(
+        self, batch: str, caller: Reader, wait: Annotated[float, Query(ge=0, le=3600)] = 0
+    ) -> Response:
+        """The batch and its counts, once it has ended or `wait` seconds have passed."""
+        found = await self._find(batch, caller)
+        return reply(await (found.wait(wait) if wait else found.get()))
+
+    async def get_results(
+        self,
+        batch: str,
+        caller: Reader,
+        format: Format = "jsonl",
+        after: Annotated[int, Query(ge=0, le=MAX_LINES, description="A line to go on after.")] = 0,
+    ) -> Response:
+        """Every line as it stands now, in the order of the input."""
+        found = await self._find(batch, caller)
+        headers = {"Content-Disposition": f'attachment; filename="{found.id}.{format}"'}
+        body = written(found.results(after), format)
+        return StreamingResponse(body, headers=headers, media_type=MEDIA_TYPES[format])
+
+    async def cancel_batch(self, batch: str, caller: Submitter) -> Response:
+        """Cancel its unfinished runs, and take no more jobs."""
+        return reply(await (await self._find(batch, caller)).cancel(caller.name))
+
+    async def retry_batch(self, batch: str, caller: Submitter) -> Response:
+        """Submit each failed line again. Its new run takes its place in counts and results."""
+        return reply(await (await self._find(batch, caller)).retry(caller.name), 202)
+
+    async def _find(self, batch: str, caller: Caller) -> BatchHandle:
+        """Another tenant's batch looks like none at all."""
+        found = self.app.batch(batch)
+        if not caller.sees((await found.get()).tenant):
+            raise NotFound(f"There is no batch {batch!r}.")
+        return found
+
+
+async def _add(
+    batch: BatchHandle, lines: Lines, request: Request, caller: Caller, *, close: bool
+) -> Response:
+    known = {"origin": "api", "caller": caller.name}
+    if traceparent := request.headers.get("traceparent"):
+        known["traceparent"] = traceparent
+    await batch.add(((number, _job(value)) for number, value in lines), **known)
+    status = await (batch.close() if close else batch.get())
+    return reply(BatchReceipt(**asdict(status), refused=batch.refused), 202)
+
+
+def _job(value: Any) -> Any:
+    """A sender that could not read a line of its own input says so in that line's place."""
+    if isinstance(value, dict) and len(value) == 1 and "refused" in value:
+        return InvalidInput(str(value["refused"]))
+    return value

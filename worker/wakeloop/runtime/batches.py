@@ -41,10 +41,10 @@ class BatchHandle:
                 return await self._batches.ended(self.id)
         return await self.get()
 
-    async def results(self) -> AsyncIterator[LineResult]:
+    async def results(self, after: int = 0) -> AsyncIterator[LineResult]:
         """Every line as it stands now, in the order of the input."""
         await self.get()
-        async for page in self._batches.results(self.id):
+        async for page in self._batches.results(self.id, after):
             for result in page:
                 yield result
 
@@ -79,12 +79,15 @@ class BatchHandle:
 
     async def retry(self, by: str = "library") -> Batch:
         """Submit each failed line again. Its new run takes its place in counts and results."""
-        await self.get()
+        before = await self.get()
         await self._batches.hold_for_retry(self.id)
         try:
             async for page in self._batches.results(self.id):
                 failed = [line.run for line in page if line.run and line.status == "failed"]
                 entries = await asyncio.gather(*(self._again(run, by) for run in failed))
+                now = await self.get()
+                if now.status == "cancelled" and (not before.ended or now.retries > before.retries):
+                    break  # Somebody cancelled it meanwhile.
                 if "closed" in await self._store.submission.store([*filter(None, entries)]):
                     raise Conflict(f"Batch {self.id} is being cancelled. Retry once it has ended.")
         finally:
@@ -117,6 +120,8 @@ class BatchHandle:
     def _prompt(self, item: Item, line: int, tenant: str | None, known: dict[str, Any]) -> Prompt:
         if isinstance(item, InvalidInput):
             raise item
+        if not isinstance(item, Job | dict | str):
+            raise InvalidInput("A job is text, or a table of keys and values.")
         if not isinstance(item, Job):
             item = Job.parse({"prompt": item} if isinstance(item, str) else item)
         placed: dict[str, Any] = {"batch": self.id, "line": line}

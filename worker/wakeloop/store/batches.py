@@ -66,9 +66,8 @@ class Batches:
         while after:
             after = await self._link.run("cancel_batch", batch, by, after)
 
-    async def results(self, batch: str) -> AsyncIterator[list[LineResult]]:
+    async def results(self, batch: str, after: int = 0) -> AsyncIterator[list[LineResult]]:
         """In the order of the input, a few at a time."""
-        after = 0
         while found := await self._link.run("read_lines", batch, after):
             lines = [int(number) for number in found[1::2]]
             yield await asyncio.gather(*map(self._result, lines, found[::2]))

@@ -79,7 +79,7 @@ class Entry(msgspec.Struct):
     @classmethod
     def refusal(cls, batch: str, line: int, reason: str) -> "Entry":
         """A line that is no job. Its batch keeps the reason."""
-        return cls(["", "", f"{batch} {line} 00000000  {reason}", ""], len(reason))
+        return cls(["", "", f"{batch} {line} 00000000  {reason}", ""], _BYTES_BESIDE_A_PROMPT)
 
 
 class Submission:

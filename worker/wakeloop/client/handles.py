@@ -1,0 +1,169 @@
+"""A run and a batch on a server. They have the methods of the library's own handles."""
+
+import math
+import time
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from wakeloop.batches import MAX_REFUSALS, Batch, BatchReceipt, LineResult, Refusal
+from wakeloop.client.connection import Connection, ServerUnavailable, encode
+from wakeloop.errors import InvalidInput, StoreUnavailable
+from wakeloop.events import Event, RunFinished, decode_event
+from wakeloop.runs import Run
+
+T = TypeVar("T", Run, Batch)
+_POLL_SECONDS = 25  # Below the time after which proxies cut a silent request.
+_PART_LINES, _PART_BYTES, _LINE_BYTES = 2000, 2**20, 24 * 2**20
+
+
+def path_of(collection: str, name: str) -> str:
+    return f"/v1/{collection}/{quote(name, safe='').replace('.', '%2E') or '%20'}"
+
+
+class AsyncRemoteRun:
+    def __init__(self, run: str, connection: Connection) -> None:
+        self.id, self._connection, self._path = run, connection, path_of("runs", run)
+
+    async def get(self) -> Run:
+        return await self.result(0)
+
+    async def result(self, timeout: float | None = None) -> Run:
+        """The run once it has ended, also if it failed. After `timeout`, the run as it stands."""
+        return await _ended(self._connection, self._path, Run, timeout)
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        """All events up to `RunFinished`. After a cut it goes on from the last stored one."""
+        patience, position = self._connection.patience(), ""
+        seen: dict[str, str] = {}
+        while True:
+            try:
+                stream = self._connection.lines(f"{self._path}/events", {}, seen)
+                async with aclosing(stream) as lines:
+                    async for line in lines:
+                        patience.renew()
+                        if line.startswith(b"id: "):
+                            position = line[4:].decode()
+                        elif line.startswith(b"data: "):
+                            seen = {"Last-Event-ID": position} if position else {}
+                            if event := _known_event(line[6:]):
+                                yield event
+                            if isinstance(event, RunFinished):
+                                return
+                raise ServerUnavailable(f"The events of run {self.id} broke off.")
+            except StoreUnavailable as error:
+                position = seen.get("Last-Event-ID", "")
+                await patience.bear(error)
+
+    async def cancel(self) -> None:
+        await self._connection.call("POST", f"{self._path}/cancel")
+
+
+class AsyncRemoteBatch:
+    """`refused` lists the first thousand lines that `add` refused."""
+
+    def __init__(self, batch: str, connection: Connection) -> None:
+        self.id, self._connection, self._path = batch, connection, path_of("batches", batch)
+        self.refused: list[Refusal] = []
+
+    async def get(self) -> Batch:
+        return await self.wait(0)
+
+    async def wait(self, timeout: float | None = None) -> Batch:
+        """The batch once it has ended. After `timeout`, the batch as it stands."""
+        return await _ended(self._connection, self._path, Batch, timeout)
+
+    async def results(self) -> AsyncGenerator[LineResult, None]:
+        """Every line as it stands now, in the order of the input."""
+        patience, after = self._connection.patience(), 0
+        while True:
+            try:
+                stream = self._connection.lines(f"{self._path}/results", {"after": after}, {})
+                async with aclosing(stream) as lines:
+                    async for line in lines:
+                        patience.renew()
+                        result = msgspec.json.decode(line, type=LineResult)
+                        after = result.line
+                        yield result
+                return
+            except StoreUnavailable as error:
+                await patience.bear(error)
+
+    async def add(self, lines: Iterable[tuple[int, Any]]) -> None:
+        """Store numbered lines. One that is stored already is passed over."""
+        for first, part in _parts(lines):
+            receipt = await self._connection.call(
+                "POST",
+                f"{self._path}/jobs",
+                BatchReceipt,
+                body=part,
+                media_type="application/x-ndjson",
+                query={"first_line": first},
+            )
+            self.refused += receipt.refused[: MAX_REFUSALS - len(self.refused)]
+
+    async def close(self) -> Batch:
+        """Say that all lines are stored. Only then can the batch end."""
+        return await self._ask("close")
+
+    async def cancel(self) -> Batch:
+        return await self._ask("cancel", timeout=None)
+
+    async def retry(self) -> Batch:
+        """Submit each failed line again. Its new run takes its place in counts and results."""
+        return await self._ask("retry", timeout=None, repeatable=False)
+
+    async def _ask(self, action: str, **options: Any) -> Batch:
+        path = f"{self._path}/{action}"
+        batch: Batch = await self._connection.call("POST", path, Batch, **options)
+        return batch
+
+
+async def _ended(connection: Connection, path: str, kind: type[T], timeout: float | None) -> T:
+    until = time.monotonic() + (math.inf if timeout is None else timeout)
+    while True:
+        wait = round(min(max(until - time.monotonic(), 0), _POLL_SECONDS), 3)
+        found: T = await connection.call("GET", path, kind, query={"wait": wait})
+        if found.ended or time.monotonic() >= until:
+            return found
+
+
+def _known_event(data: bytes) -> Event | None:
+    with suppress(msgspec.ValidationError):  # A newer server may have more kinds.
+        return decode_event(data)
+    return None
+
+
+def _parts(lines: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, bytes]]:
+    """Bodies of JSON Lines, each with its first number. Empty lines fill gaps in the numbers."""
+    part, first, last = bytearray(), 0, 0
+    for number, job in lines:
+        line = _line(job)
+        if part and not (
+            last < number < first + _PART_LINES and len(part) + len(line) < _PART_BYTES
+        ):
+            yield first, bytes(part)
+            part.clear()
+        if not part:
+            first = last = number
+        part += b"\n" * (number - last) + line
+        last = number
+    if part:
+        yield first, bytes(part)
+
+
+def _line(job: Any) -> bytes:
+    try:
+        if isinstance(job, InvalidInput):
+            raise job
+        line = encode({"prompt": job} if isinstance(job, str) else job)
+        if not line.startswith(b"{"):
+            raise InvalidInput("A job is text, or a table of keys and values.")
+        if len(line) > _LINE_BYTES:
+            raise InvalidInput(f"The job is larger than {_LINE_BYTES // 2**20} MB.")
+    except InvalidInput as error:
+        return encode({"refused": str(error)})
+    return line
