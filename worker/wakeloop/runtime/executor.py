@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from structlog.contextvars import bind_contextvars
 
@@ -14,6 +14,7 @@ from wakeloop.roster import Roster
 from wakeloop.runtime.heartbeat import Heartbeat
 from wakeloop.runtime.host import MAX_CRASHES, RunHost
 from wakeloop.runtime.isolation import ISOLATE_AFTER, Isolation
+from wakeloop.runtime.spinning import ending_if_spinning
 from wakeloop.store.leases import Claim, Lease, LeaseLost, UnknownAgent
 from wakeloop.store.link import persistently
 from wakeloop.store.store import Store
@@ -27,6 +28,7 @@ class Executor:
         self._settings, self._store, self._roster = settings, store, roster
         self._spans, self._isolation = Spans(), Isolation(settings)
         self._hosts: dict[Lease, RunHost] = {}
+        self._watch = ending_if_spinning(store.leases.seconds) if watch else nullcontext()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Executor"]:
@@ -34,7 +36,8 @@ class Executor:
         await self.heartbeat.start()
         listening = asyncio.create_task(self._listen_for_cancels())
         try:
-            yield self
+            with self._watch:
+                yield self
         finally:
             listening.cancel()
             await self.heartbeat.stop()

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from wakeloop.agent.outcomes import Parked
+from wakeloop.agent.outcomes import Outcome, Parked
 from wakeloop.post.logs import log
 from wakeloop.runs import Run
 from wakeloop.runtime.executor import Executor
@@ -34,7 +34,7 @@ class Driver:
         while not (run := await persistently(lambda: self.store.runs.get(run_id))).ended:
             sid = records.session_id(run.tenant, run.agent, run.session)
             # A task of its own, so that the run's log context does not leak into the caller's.
-            advancing = self.executor.advance(Lease.new(sid), local_run=run_id)
+            advancing = self._advance(Lease.new(sid), run_id)
             if isinstance(outcome := await asyncio.create_task(advancing), Parked):
                 await asyncio.gather(*map(self.drive, outcome.children))
             elif outcome is None:
@@ -42,13 +42,22 @@ class Driver:
                 if (polls := polls + 1) == _QUIET_POLLS:
                     await self._say_why(run, sid)
 
+    async def _advance(self, lease: Lease, run: str) -> Outcome | None:
+        try:
+            return await self.executor.advance(lease, local_run=run)
+        except Exception:  # It counts as a crash, so the run ends and its caller is told.
+            log.exception("advance.failed")
+            await persistently(lambda: self.store.leases.crashed(lease))
+            return None
+
     async def _wait_for_turn(self, sid: str) -> None:
         adopted = await persistently(lambda: self.store.leases.adopt(sid, self.store.process))
-        if adopted and adopted not in self.driven:
-            log.warning(f"Resuming run {adopted}, which an earlier process left unfinished.")
+        await asyncio.sleep(_POLL_SECONDS)  # In which a run just submitted gets its own driver.
+        if adopted is None or adopted in self.driven:
+            return
+        if not (await persistently(lambda: self.store.runs.get(adopted))).ended:
+            log.warning(f"Resuming run {adopted}, which was left unfinished.")
             await self.drive(adopted)
-        else:
-            await asyncio.sleep(_POLL_SECONDS)
 
     async def _say_why(self, run: Run, sid: str) -> None:
         first = await persistently(lambda: self.store.leases.first_run(sid))

@@ -55,10 +55,14 @@ local function let_go(sid, run, status, reason)
   return true
 end
 
+-- A worker fails a run after fewer crashes than this, unless it cannot even read that run.
+local HOPELESS = 8
+
 local function requeue(sid, run, crashed)
-  if crashed then
-    local crashes = call('HINCRBY', run_key(run), 'crashes', 1)
-    audit_run(run, 'run.rescued', ',"crashes":' .. crashes)
-  end
-  if let_go(sid, run, 'queued', crashed and 'rescued' or 'handed back') then wake(sid, URGENT) end
+  local crashes = crashed and call('HINCRBY', run_key(run), 'crashes', 1) or 0
+  if crashed then audit_run(run, 'run.rescued', ',"crashes":' .. crashes) end
+  if not let_go(sid, run, 'queued', crashed and 'rescued' or 'handed back') then return end
+  if crashes < HOPELESS then return wake(sid, URGENT) end
+  local words = 'No process could take the run up, in ' .. crashes .. ' attempts. Their logs say why.'
+  finish(run, 'failed', nil, nil, failure('crashed', words))
 end

@@ -1,0 +1,67 @@
+"""Nothing keeps a session, or a local caller, waiting for ever."""
+
+import signal
+
+import pytest
+
+from support.processes import eventually
+from wakeloop.intake.prompt import Prompt
+from wakeloop.store import records
+
+
+def lose_first_reply(app, script):
+    once, lost = app.store.link.run, []
+
+    async def run(name, *arguments):
+        if name == script and not lost:
+            lost.append(await once(name, *arguments))
+        return await once(name, *arguments)
+
+    app.store.link.run = run
+    return lost
+
+
+@pytest.mark.parametrize("owner", ["a process that is gone", None])
+async def test_a_local_call_takes_up_a_run_that_nobody_carries_out(project, owner):
+    """Its adoption's reply was lost, or its caller was interrupted just after submitting it."""
+    async with project.app() as app:
+        lose_first_reply(app, "adopt")
+        prompt = Prompt(prompt="First.", session="s")
+        left = await app.store.submission.submit(
+            prompt, "helper", "default", owner or app.store.process
+        )
+
+        assert (await app.invoke("Second.", session="s")).status == "succeeded"
+        assert (await app.run(left.run).get()).status == "succeeded"
+
+
+async def test_a_local_parent_whose_parking_got_no_reply_still_runs_its_child(project, model):
+    project.configure('[agents.boss]\ntools = ["agent:clerk"]\n[agents.clerk]')
+    model.plan("p", [{"tools": [["clerk", {"prompt": "Work."}]]}, {"text": "All done."}])
+    async with project.app() as app:
+        lost = lose_first_reply(app, "park")
+
+        assert (await app.invoke("plan:p/t", agent="boss")).output == "All done."
+        assert lost
+
+
+async def test_a_run_whose_journal_cannot_be_read_fails(project, redis_server):
+    sid = records.session_id(None, "helper", "s")
+    redis_server.client.rpush(f"wakeloop:session:{sid}:journal", '{"type":"from.the.future"}')
+    async with project.app() as app:
+        run = await app.invoke("Go.", session="s")
+
+    assert (run.status, run.error.type) == ("failed", "crashed")
+
+
+def test_a_worker_ends_if_a_tool_spins_holding_the_interpreters_lock(project, model):
+    project.write("spin.py", 'import re\ndef spin() -> None:\n    re.match("(a*)*b", "a" * 99)')
+    project.configure('[runtime]\nlease = "3s"\n[agents.helper]\ntools = ["spin:spin"]')
+    model.plan("p", [{"tools": [["spin", {}]]}])
+    api, worker = project.serve(), project.worker()
+    run = api.submit("plan:p/t")
+
+    assert eventually(worker.poll, timeout=170) == -signal.SIGVTALRM
+    assert 'spin.py", line 3 in spin' in worker.log.read_text()
+    project.worker()
+    assert api.result(run)["status"] == "succeeded"
