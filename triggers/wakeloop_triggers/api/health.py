@@ -1,8 +1,11 @@
-"""/healthz and /readyz. They need no token, and say nothing about the work."""
+"""/healthz and /readyz, which need no token and say nothing about the work; status and metrics."""
 
 from fastapi import FastAPI, Request, Response
 
 from wakeloop.errors import StoreUnavailable
+from wakeloop.store.fleet import FleetStatus
+from wakeloop.store.inspection import server_info
+from wakeloop_triggers.api.access import Reader
 from wakeloop_triggers.api.wire import documented, refusal, reply
 from wakeloop_triggers.service import Service
 
@@ -11,6 +14,9 @@ class Health(Service):
     def add_routes(self, http: FastAPI) -> None:
         http.get("/healthz", tags=["health"], **documented(dict[str, str]))(self.is_alive)
         http.get("/readyz", tags=["health"], **documented(dict[str, str]))(self.is_ready)
+        http.get("/v1/status", tags=["health"], **documented(FleetStatus))(self.status)
+        text = documented(str, media_type="text/plain")
+        http.get("/metrics", tags=["health"], **text)(self.metrics)
 
     async def is_alive(self) -> Response:
         """The process answers."""
@@ -26,3 +32,20 @@ class Health(Service):
         except StoreUnavailable:
             return refusal(503, "Redis cannot be reached.")
         return reply({"status": "ok"})
+
+    async def status(self, caller: Reader) -> Response:
+        """Workers, queues, counts of runs, holds, approvals and deliveries, over all tenants."""
+        caller.require_no_tenant()
+        return reply(await self._status())
+
+    async def metrics(self, caller: Reader) -> Response:
+        """The same and more, for Prometheus."""
+        from wakeloop_triggers.api.metrics import MEDIA_TYPE, Metrics
+
+        caller.require_no_tenant()
+        metrics = Metrics(await self._status(), await server_info(self.app.store.link, "memory"))
+        return Response(metrics.render(), media_type=MEDIA_TYPE)
+
+    async def _status(self) -> FleetStatus:
+        agents = self.app.settings.agents.values()
+        return await self.app.store.fleet.status(agent.queue for agent in agents)

@@ -1,6 +1,7 @@
 """Celery's part: it takes messages from the queues, and hands each to the event loop."""
 
 import asyncio
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -8,8 +9,10 @@ from typing import Any
 
 from celery import Celery
 from celery.concurrency.base import BasePool
+from celery.worker import consumer as celery_consumer
 from celery.worker import state
 
+from wakeloop.post.logs import log
 from wakeloop.store.address import Address, celery_queue
 
 TASK = "wakeloop.advance"
@@ -17,6 +20,7 @@ Dispatch = Callable[[str, Callable[[], None]], None]
 """Called on the loop with a session id, and with what to call once that has been dealt with."""
 
 _SILENT_SECONDS = 5
+_RETRY_SECONDS = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 1}
 
 
 class Consumer:
@@ -27,11 +31,12 @@ class Consumer:
     ) -> None:
         self._loop, self._dispatch = asyncio.get_running_loop(), dispatch
         self._queues = [celery_queue(queue) for queue in queues]
-        self._last_tick = -float("inf")
+        self._last_tick, self._is_cut_off = -float("inf"), False
         self.stopped = asyncio.Event()
         self._worker: Any = _celery_app(address).WorkController(
             hostname=f"wakeloop@{name}",
             pool_cls=self._pool_class(),
+            consumer_cls=self._consumer_class(),
             concurrency=slots,
             queues=self._queues,
             without_mingle=True,
@@ -62,7 +67,38 @@ class Consumer:
             self._loop.call_soon_threadsafe(self.stopped.set)
 
     def _tick(self) -> None:
-        self._last_tick = time.monotonic()
+        """Celery's remote control can take a queue away, and leave its loop turning."""
+        if all(map(self._worker.consumer.task_consumer.consuming_from, self._queues)):
+            self._last_tick = time.monotonic()
+            if self._is_cut_off:
+                self._is_cut_off = False
+                log.info("broker.back")
+
+    def _on_broker_error(self, error: Exception, *_: object) -> None:
+        self._last_tick = -float("inf")
+        if not self._is_cut_off:
+            self._is_cut_off = True
+            log.warning("broker.lost", error=str(error))
+
+    def _consumer_class(self) -> type:
+        on_error = self._on_broker_error
+
+        class PromptConsumer(celery_consumer.Consumer):
+            """Celery's own waits up to 30 s between attempts, and logs each of them."""
+
+            def ensure_connected(self, conn: Any) -> Any:
+                stop = state.maybe_shutdown
+                return conn.ensure_connection(on_error, callback=stop, **_RETRY_SECONDS)
+
+            def on_connection_error_before_connected(self, exc: Exception) -> None:
+                on_error(exc)
+
+            def on_connection_error_after_connected(self, exc: Exception) -> None:
+                on_error(exc)
+                super().on_connection_error_after_connected(exc)
+                time.sleep(_RETRY_SECONDS["interval_start"])  # It may connect, and fail again.
+
+        return PromptConsumer
 
     def _pool_class(self) -> type[BasePool]:
         loop, dispatch, tick = self._loop, self._dispatch, self._tick
@@ -86,6 +122,7 @@ class Consumer:
 
 
 def _celery_app(address: Address) -> Celery:
+    logging.getLogger("celery.worker.consumer").setLevel(logging.ERROR)  # We say `broker.lost`.
     app = Celery("wakeloop", set_as_current=False, fixups=[])
     app.conf.update(
         address.celery_settings(),
@@ -96,7 +133,7 @@ def _celery_app(address: Address) -> Celery:
         worker_disable_rate_limits=True,
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
-        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,  # As when the primary has become a replica.
         broker_connection_retry_on_startup=True,
     )
 

@@ -2,25 +2,32 @@
 
 import asyncio
 import gc
+import os
 import resource
 import signal
+import socket
 from collections.abc import Awaitable, Callable, Collection, Coroutine
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 import uvloop
 
 from wakeloop.config.settings import Settings
+from wakeloop.errors import StoreUnavailable
 from wakeloop.post.logs import log
 from wakeloop.roster import Roster
 from wakeloop.runtime.consumer import Consumer
 from wakeloop.runtime.executor import Executor
-from wakeloop.runtime.upkeep import upkeep
+from wakeloop.runtime.upkeep import every, upkeep
+from wakeloop.store.fleet import WorkerStatus
 from wakeloop.store.leases import Lease
 from wakeloop.store.store import Store, open_store
 
 T = TypeVar("T")
 DEFAULT_SLOTS = 100
+_ENROL_SECONDS = 1
 
 
 class Worker:
@@ -37,8 +44,15 @@ class Worker:
             self._executor.leave()
 
     async def consume(
-        self, slots: int = DEFAULT_SLOTS, queues: Collection[str] = (), name: str | None = None
+        self,
+        slots: int = DEFAULT_SLOTS,
+        queues: Collection[str] = (),
+        name: str | None = None,
+        health: tuple[str, int] | None = None,
     ) -> None:
+        """`health` is the host and port on which to answer probes."""
+        # Celery counts from nothing again after a reconnection, while runs are still open.
+        self._slots = asyncio.Semaphore(slots)
         queues = sorted(queues or {agent.queue for agent in self._settings.agents.values()})
 
         async def serve(executor: Executor, store: Store) -> None:
@@ -46,7 +60,15 @@ class Worker:
             executor.heartbeat.is_consuming = lambda: (
                 consumer.is_consuming() and not executor.leaving
             )
-            async with upkeep(self._settings, store):
+            async with AsyncExitStack() as stack:
+                if health:
+                    from wakeloop.runtime.probes import Probes
+
+                    probes = Probes(store, consumer.is_consuming, self._stopping.is_set)
+                    await stack.enter_async_context(probes.serving(*health))
+                await stack.enter_async_context(upkeep(self._settings, store))
+                enrolling = asyncio.create_task(self._stay_enrolled(executor, store, queues, slots))
+                stack.callback(enrolling.cancel)
                 await store.leases.probe_holds()  # This worker may have a new key or budget.
                 consumer.start()
                 log.info("worker.started", worker=store.process, slots=slots, queues=queues)
@@ -79,6 +101,31 @@ class Worker:
             finally:
                 await self._roster.aclose()
 
+    async def _stay_enrolled(
+        self, executor: Executor, store: Store, queues: Collection[str], slots: int
+    ) -> None:
+        entry = WorkerStatus(
+            name=store.process,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            version=version("wakeloop"),
+            started_at=datetime.now(UTC),
+            queues=list(queues),
+            agents=sorted(self._settings.agents),
+            slots=slots,
+        )
+        stored = 0
+
+        async def enrol() -> None:
+            nonlocal stored
+            entry.open_runs = len(executor.heartbeat.leases)
+            with suppress(StoreUnavailable):  # The other chores report it.
+                changed = entry.open_runs != stored
+                await store.fleet.enrol(entry, store.leases.seconds, changed=changed)
+                stored = entry.open_runs
+
+        await every(_ENROL_SECONDS, enrol)
+
     def _on_signal(self) -> None:
         if self._stopping.is_set() and self._executor:
             self._executor.abandon_steps()
@@ -92,7 +139,8 @@ class Worker:
     async def _advance(self, sid: str, acknowledge: Callable[[], None]) -> None:
         try:
             if self._executor:
-                await self._executor.advance(Lease.new(sid))
+                async with self._slots:
+                    await self._executor.advance(Lease.new(sid))
         except Exception:
             log.exception("advance.failed")  # The lease runs out, and the rescuer takes over.
         finally:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from wakeloop.store.address import Address
+from wakeloop.store.address import TIMEOUT, Address
 from wakeloop.store.link import BROKEN, pack
 
 _BACKLOG = 1000
@@ -68,22 +68,40 @@ class Channels:
     async def _converse(self) -> None:
         connection = self._address.pool().make_connection()  # type: ignore[no-untyped-call]
 
+        answered = asyncio.Event()
+
+        async def check_pulse() -> None:
+            """A server that vanished closes nothing, and would be listened to for ever."""
+            while True:
+                await asyncio.sleep(TIMEOUT)
+                answered.clear()
+                self._changes.put_nowait((b"PING",))
+                await asyncio.wait_for(answered.wait(), TIMEOUT)
+
         async def send_changes() -> None:
             while True:
                 packed = pack(await self._changes.get())
                 await connection.send_packed_command(packed, check_health=False)
 
         try:
-            await connection.connect()
+            await asyncio.wait_for(connection.connect(), TIMEOUT)
             self._changes = asyncio.Queue()
             for channel in self._listeners:
                 self._changes.put_nowait((b"SUBSCRIBE", channel))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(send_changes())
+                tasks.create_task(check_pulse())
                 while True:
-                    kind, channel, notice = await connection.read_response()
-                    if kind != b"unsubscribe":
-                        for listener in self._listeners.get(channel, ()):
-                            listener.put(notice if kind == b"message" else b"")
+                    match await connection.read_response():
+                        case [b"message", channel, notice]:
+                            self._tell(channel, notice)
+                        case [b"subscribe", channel, _]:
+                            self._tell(channel, b"")
+                        case _:
+                            answered.set()
         finally:
             await connection.disconnect(nowait=True)
+
+    def _tell(self, channel: bytes, notice: bytes) -> None:
+        for listener in self._listeners.get(channel, ()):
+            listener.put(notice)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 Argument = bytes | str | int | float
 BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 pack: Callable[[Any], bytes] = hiredis.pack_command
+_REPLICA_MILLISECONDS = 2000
 _Pending = tuple[bytes, asyncio.Future[Any]]
 
 
@@ -26,6 +27,7 @@ class Link:
     def __init__(self, address: Address) -> None:
         self.address, self.prefix = address, address.prefix
         self._connection = address.pool().make_connection()  # type: ignore[no-untyped-call]
+        self._ask = self._ask_and_confirm if address.replicas else self._ask_primary
         self._loop = asyncio.get_running_loop()
         self._pending: list[_Pending] = []
         self._sender: asyncio.Task[None] | None = None
@@ -78,7 +80,7 @@ class Link:
             replies += [StoreUnavailable(problem) for _ in batch[len(replies) :]]
         return replies
 
-    async def _ask(self, batch: list[_Pending], replies: list[Any]) -> None:
+    async def _ask_primary(self, batch: list[_Pending], replies: list[Any]) -> None:
         unanswered = batch[len(replies) :]
         async with asyncio.timeout(TIMEOUT):
             packed = b"".join(command for command, _ in unanswered)
@@ -86,10 +88,24 @@ class Link:
             for _ in unanswered:
                 try:
                     replies.append(await self._connection.read_response())
-                except exceptions.ReadOnlyError:
+                except (exceptions.ReadOnlyError, exceptions.MasterDownError):
                     raise  # A failover: connect anew.
                 except exceptions.ResponseError as error:
                     replies.append(_translated(error))
+
+    async def _ask_and_confirm(self, batch: list[_Pending], replies: list[Any]) -> None:
+        """Nobody hears a reply until the replicas have it, so a failover takes none back."""
+        # WAIT covers only what this connection wrote, and a repeated script may write nothing.
+        mark, wanted = pack(("PUBLISH", f"{self.prefix}replicated", "")), self.address.replicas
+        unused = self._loop.create_future()
+        wait = pack(("WAIT", wanted, _REPLICA_MILLISECONDS))
+        heard: list[Any] = []
+        await self._ask_primary([*batch, (mark, unused), (wait, unused)], heard)
+        if isinstance(confirmed := heard[-1], Exception):
+            raise confirmed
+        if confirmed < wanted:
+            raise StoreUnavailable(f"{confirmed} replicas answer, and the URL asks for {wanted}")
+        replies += heard[:-2]
 
 
 def _translated(error: exceptions.ResponseError) -> Exception:

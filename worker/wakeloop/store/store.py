@@ -14,6 +14,7 @@ from wakeloop.store.approvals import Approvals
 from wakeloop.store.audit import AuditQueue
 from wakeloop.store.channels import Channels
 from wakeloop.store.embedded import EmbeddedServer
+from wakeloop.store.fleet import Fleet
 from wakeloop.store.leases import Leases
 from wakeloop.store.link import Link
 from wakeloop.store.runs import Runs
@@ -30,6 +31,7 @@ class Store:
         self.leases = Leases(self.link, lease)
         self.approvals = Approvals(self.link)
         self.audit = AuditQueue(self.link)
+        self.fleet = Fleet(self.link)
 
     async def check_format(self) -> None:
         key = f"{self.link.prefix}format"

@@ -45,6 +45,8 @@ def worker(
     *,
     concurrency: Concurrency = 100,
     queue: tuple[str, ...] = (),
+    health_port: int | None = None,
+    health_host: str = "127.0.0.1",
     log_level: LogLevel = "info",
     config: Config = None,
 ) -> None:
@@ -52,13 +54,16 @@ def worker(
 
     Args:
         queue: Take only the agents routed to this queue. May be repeated.
+        health_port: Answer /healthz and /readyz on this port.
+        health_host: The address to answer them on.
     """
     from wakeloop.config.loading import load_settings
     from wakeloop.runtime.worker import Worker, run_process
 
     settings = load_settings(config)
     _observe(log_level)
-    run_process(Worker(settings).consume(concurrency, queue))
+    health = (health_host, health_port) if health_port else None
+    run_process(Worker(settings).consume(concurrency, queue, health=health))
 
 
 @cli.command

@@ -4,6 +4,7 @@
 local process, lease, consuming = unpack(ARGV, 2, 4)
 call('ZADD', prefix .. 'processes', now + lease, process)
 if consuming == '1' then call('ZADD', prefix .. 'workers', now + lease, process) end
+call('PEXPIRE', prefix .. 'worker:' .. process, lease)
 local lost, cancelled = {}, {}
 for n = 5, #ARGV, 2 do
   local sid, token = ARGV[n], ARGV[n + 1]

@@ -1,0 +1,85 @@
+"""Sentinel replaces the primary."""
+
+import asyncio
+import os
+import signal
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+from support.processes import eventually
+from support.sentinel import Group
+from wakeloop.errors import NotFound, StoreUnavailable
+
+
+@pytest.fixture
+def new_group(tmp_path_factory):
+    with ExitStack() as stack:
+        yield lambda tls=None: Group(stack, tmp_path_factory.mktemp("group"), tls)
+
+
+def test_a_failover_under_load_loses_no_prompt_and_repeats_no_effect(
+    new_group, kit, model, certificates
+):
+    group = new_group(certificates)
+    os.environ["WAKELOOP_REDIS_URL"] = group.url(replicas=1)
+    model.plan("p", [{"tools": [["act", {"name": "$TAG"}]], "delay": 0.1}, {"delay": 0.1}])
+    api, runs = kit.up("--concurrency", 10), []
+    api.result(api.submit("Warm up."))
+
+    def is_accepted(n):
+        body = {"prompt": f"plan:p/r{n}", "session": f"s{n % 20}", "idempotency_key": str(n)}
+        response = api.post("/v1/runs", json=body)
+        assert response.status_code in (202, 503)
+        return response.status_code == 202 and response.json()["id"]
+
+    for n in range(120):
+        if n == 80:
+            eventually(lambda: kit.lines("effects.log"))
+            group.primary.process.kill()
+        runs.append(eventually(lambda n=n: is_accepted(n), timeout=90))
+
+    assert {api.result(run)["status"] for run in runs} == {"succeeded"}
+    effects = [int(line[1:]) for line in kit.lines("effects.log")]
+    assert Counter(effects) == Counter(range(120))
+    for session in range(20):
+        assert [n for n in effects if n % 20 == session] == list(range(session, 120, 20))
+    assert group.has_failed_over()
+    assert "worker.died" not in api.process.log.read_text()
+    assert kit.cli("audit", "verify").returncode == 0
+
+
+async def test_a_prompt_that_no_replica_has_is_lost_unless_the_url_asks_for_replicas(
+    new_group, kit
+):
+    group = new_group()
+    os.environ["WAKELOOP_REDIS_URL"] = group.url()
+    async with kit.app() as hasty:
+        os.environ["WAKELOOP_REDIS_URL"] = group.url(replicas=1)
+        async with kit.app() as careful:
+            kept = await careful.submit("Replicated.")
+            group.primary.client.execute_command("ACL SETUSER default -psync -sync")
+            group.primary.client.client_kill_filter(_type="replica")
+
+            lost = await hasty.submit("Only the primary has this.")
+            with pytest.raises(StoreUnavailable, match="0 replicas answer"):
+                await careful.submit("Refused, so its sender tries again.")
+            group.primary.process.send_signal(signal.SIGKILL)
+            await asyncio.to_thread(eventually, group.has_failed_over)
+
+        assert (await hasty.run(kept.id).get()).status == "queued"
+        with pytest.raises(NotFound):
+            await lost.get()
+
+
+def test_a_worker_follows_a_primary_that_steps_down(project, redis_server):
+    api = project.up()
+
+    redis_server.client.replicaof("127.0.0.1", redis_server.port)
+    eventually(lambda: "broker.lost" in api.process.log.read_text())
+    assert api.post("/v1/runs", json={"prompt": "Hello."}).status_code == 503
+    redis_server.client.replicaof("NO", "ONE")
+
+    assert api.result(api.submit("Hello."))["status"] == "succeeded"
+    assert "worker.died" not in api.process.log.read_text()

@@ -1,0 +1,74 @@
+"""The fleet's figures in Prometheus's format. All come from Redis, so replicas agree."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from wakeloop.store.fleet import FleetStatus
+
+MEDIA_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+
+
+@dataclass(frozen=True)
+class Metrics:
+    status: FleetStatus
+    memory: dict[str, str]
+
+    def render(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._work()
+        yield from self._holds()
+        yield from self._workers()
+        yield from self._aftermath()
+        used, most = int(self.memory["used_memory"]), int(self.memory.get("maxmemory", 0))
+        yield _gauge("redis_used_bytes", "Memory that Redis uses.", used)
+        yield _gauge("redis_max_bytes", "Its maxmemory, or 0.", most)
+
+    def _work(self) -> Iterator[Metric]:
+        queues = self.status.queues
+        depths = {queue.name: queue.depth for queue in queues}
+        ages = {queue.name: queue.oldest_seconds for queue in queues}
+        yield _gauges("queue_depth", "Runs that need only a free slot.", "queue", depths)
+        yield _gauges("queue_oldest_seconds", "The longest wait among them.", "queue", ages)
+        yield _gauges("runs", "Stored runs.", "status", self.status.runs)
+        yield _gauge("approvals_open", "Approvals with no answer.", self.status.open_approvals)
+
+    def _holds(self) -> Iterator[Metric]:
+        holds, runs = Counter[str](), Counter[str]()
+        for hold in self.status.holds:
+            kind = hold.reason.partition(":")[0]
+            holds[kind] += 1
+            runs[kind] += hold.runs
+        yield _gauges("holds", "Holds in force.", "kind", holds)
+        yield _gauges("held_runs", "Runs that wait in them.", "kind", runs)
+
+    def _workers(self) -> Iterator[Metric]:
+        slots = [worker.slots for worker in self.status.workers if worker.consuming]
+        states = {"consuming": len(slots), "not_consuming": len(self.status.workers) - len(slots)}
+        takers = {queue.name: queue.workers for queue in self.status.queues}
+        yield _gauges("workers", "Living workers.", "state", states)
+        yield _gauge("worker_slots", "Slots of the workers that are consuming.", sum(slots))
+        yield _gauges("queue_workers", "Workers that take a queue.", "queue", takers)
+
+    def _aftermath(self) -> Iterator[Metric]:
+        status = self.status
+        states = {"pending": status.pending_deliveries, "failed": status.failed_deliveries}
+        yield _gauges("deliveries", "Deliveries that have not arrived.", "state", states)
+        yield _gauge("audit_backlog", "Transitions not yet archived.", status.audit.waiting)
+        yield _gauge("audit_oldest_seconds", "The age of the first.", status.audit.oldest_seconds)
+
+
+def _gauge(name: str, about: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"wakeloop_{name}", about, value)
+
+
+def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"wakeloop_{name}", about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

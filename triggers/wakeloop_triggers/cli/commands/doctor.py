@@ -1,0 +1,24 @@
+from wakeloop_triggers.cli.common import Config, Json, cli, print_text, to_json
+
+
+@cli.command
+def doctor(*, reply: bool = False, json: Json = False, config: Config = None) -> int:
+    """Check Redis, workers, keys, models and MCP servers, and say how to mend what is wrong.
+
+    Args:
+        reply: Ask every model for a one-word reply, which also shows that there is credit.
+    """
+    import uvloop
+
+    from wakeloop.app import Wakeloop
+    from wakeloop.redaction import redact
+    from wakeloop_triggers.doctor.examination import examine
+
+    findings = uvloop.run(examine(Wakeloop.load(config), reply=reply))
+    lines = [
+        f"{each.verdict:8} {each.subject}: {each.message}"
+        + (f"\n{'':8} {each.fix}" if each.fix else "")
+        for each in findings
+    ]
+    print_text(redact(to_json(findings) if json else "\n".join(lines)))
+    return int(any(each.verdict == "failure" for each in findings))

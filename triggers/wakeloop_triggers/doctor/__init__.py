@@ -1,0 +1,1 @@
+"""The checks of `wakeloop doctor`, a module for each thing that a fleet depends on."""

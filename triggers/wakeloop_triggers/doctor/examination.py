@@ -1,0 +1,32 @@
+"""Runs every check. One that fails keeps no other from running."""
+
+import asyncio
+
+from wakeloop.app import Wakeloop
+from wakeloop.errors import ConfigError, StoreUnavailable
+from wakeloop_triggers.doctor.findings import Finding
+from wakeloop_triggers.doctor.providers import check_mcp_servers, check_models, check_token
+from wakeloop_triggers.doctor.server import check_server
+from wakeloop_triggers.doctor.workers import check_backlogs, check_workers
+
+
+async def examine(app: Wakeloop, *, reply: bool) -> list[Finding]:
+    roster = app.roster
+    store = await _check_store(app)  # Alone, as loading a provider's SDK blocks the loop.
+    models, servers = await asyncio.gather(
+        check_models(roster, reply=reply), check_mcp_servers(app.settings)
+    )
+    return [*store, check_token(app.settings), *models, *servers]
+
+
+async def _check_store(app: Wakeloop) -> list[Finding]:
+    findings = []
+    try:
+        async with app:
+            findings += await check_server(app.store)
+            status = await app.store.fleet.status(a.queue for a in app.settings.agents.values())
+            findings += [*check_workers(app.settings, status), *check_backlogs(status)]
+    except (ConfigError, StoreUnavailable) as error:
+        fix = "Check WAKELOOP_REDIS_URL, and the server that it names."
+        findings.append(Finding("failure", "redis", str(error), fix))
+    return findings

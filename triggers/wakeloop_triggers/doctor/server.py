@@ -1,0 +1,84 @@
+"""Whether Redis will keep what it is given."""
+
+from collections.abc import Iterator
+
+from wakeloop.store.address import Address
+from wakeloop.store.inspection import server_info, server_setting
+from wakeloop.store.store import Store
+from wakeloop_triggers.doctor.findings import Finding
+
+_OLDEST_MAJOR = 7
+_NEARLY_FULL, _FULL = 0.75, 0.9
+
+
+async def check_server(store: Store) -> list[Finding]:
+    info = await server_info(store.link)
+    fsync = await server_setting(store.link, "appendfsync")
+    return [
+        _version(info, store.address),
+        _persistence(info, fsync),
+        _eviction(info),
+        _memory(info),
+        *_replication(info, store.address),
+    ]
+
+
+def _version(info: dict[str, str], address: Address) -> Finding:
+    version = info["redis_version"]
+    name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}"
+    if int(version.partition(".")[0]) < _OLDEST_MAJOR:
+        return Finding("failure", "redis", f"{name} is too old.", "Use Redis 7 or Valkey.")
+    return Finding("ok", "redis", f"{name} at {address}.")
+
+
+def _persistence(info: dict[str, str], fsync: str | None) -> Finding:
+    subject, fix = "persistence", "Set `appendonly yes` and `appendfsync always`."
+    if info.get("aof_enabled") == "0":
+        said = "There is no append-only file: a restart loses runs, and repeats tool calls."
+        return Finding("failure", subject, said, fix)
+    if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
+        fix = "Free some space in its folder, and read its log."
+        return Finding("failure", subject, "Redis could not write to its disk.", fix)
+    if fsync is None:
+        said = "The server does not tell how often it flushes to disk."
+        return Finding("warning", subject, said, f"Look in your provider's settings. {fix}")
+    if fsync != "always":
+        said = f"With `appendfsync {fsync}`, a power cut loses the last writes."
+        return Finding("warning", subject, said, "Set `appendfsync always`.")
+    return Finding("ok", subject, "Every write is flushed to disk.")
+
+
+def _eviction(info: dict[str, str]) -> Finding:
+    policy, fix = info.get("maxmemory_policy"), "Set `maxmemory-policy noeviction`."
+    if policy is None:
+        return Finding("warning", "eviction", "The server does not tell its policy.", fix)
+    if policy != "noeviction":
+        return Finding("failure", "eviction", f"When full, {policy} deletes Wakeloop's keys.", fix)
+    return Finding("ok", "eviction", "Nothing is evicted.")
+
+
+def _memory(info: dict[str, str]) -> Finding:
+    used, most = int(info["used_memory"]), int(info.get("maxmemory", 0))
+    if not most:
+        said = f"{used / 2**20:.0f} MB used, with no limit at which to refuse new prompts."
+        return Finding("warning", "memory", said, "Set `maxmemory` to half of the machine's.")
+    said = f"{used / 2**20:.0f} MB of {most / 2**20:.0f} MB used."
+    if used < _NEARLY_FULL * most:
+        return Finding("ok", "memory", said)
+    said += f" Above {_FULL:.0%}, new prompts are refused."
+    fix = "Raise `maxmemory`, or set a retention."
+    return Finding("failure" if used > _FULL * most else "warning", "memory", said, fix)
+
+
+def _replication(info: dict[str, str], address: Address) -> Iterator[Finding]:
+    subject, replicas = "replication", int(info.get("connected_slaves", 0))
+    if info.get("role") == "slave":
+        fix = "Name the primary in WAKELOOP_REDIS_URL, or its sentinels."
+        yield Finding("failure", subject, "This server is a replica.", fix)
+    elif address.has_sentinels and not replicas:
+        yield Finding("warning", subject, "There is no replica to fail over to.", "Start two.")
+    elif replicas and not address.replicas:
+        said = "A failover loses the writes that have not reached a replica."
+        yield Finding("warning", subject, said, "Add `?replicas=1` to WAKELOOP_REDIS_URL.")
+    elif replicas:
+        yield Finding("ok", subject, f"Writes wait for {address.replicas} of {replicas} replicas.")
