@@ -6,7 +6,9 @@ import pytest
 
 from support.processes import eventually
 from wakeloop.intake.prompt import Prompt
+from wakeloop.runtime.isolation import Isolation
 from wakeloop.store import records
+from wakeloop.store.leases import Lease
 
 
 def lose_first_reply(app, script):
@@ -65,3 +67,22 @@ def test_a_worker_ends_if_a_tool_spins_holding_the_interpreters_lock(project, mo
     assert 'spin.py", line 3 in spin' in worker.log.read_text()
     project.worker()
     assert api.result(run)["status"] == "succeeded"
+
+
+async def test_an_isolated_run_that_hangs_counts_as_a_crash(project):
+    project.write("kit.py", "import time\ntime.sleep(3600)")
+
+    assert not await Isolation(project.app().settings).advance(Lease.new("s"), patience=0.1)
+
+
+async def test_a_wider_gate_lets_its_line_in(project):
+    """A trigger's concurrency was raised while runs stood in line."""
+    async with project.app() as app:
+        prompts = [Prompt(prompt="Go.", concurrency=width) for width in (1, 1, 3, 3, 3, 3)]
+        runs = [(await app.accept(prompt)).run for prompt in prompts]
+        for run in runs[0], runs[2], runs[3], runs[1]:
+            await app.run(run).cancel()
+
+        for run in runs[4:]:
+            lease = Lease.new(records.session_id(None, "helper", run))
+            assert await app.store.leases.claim(lease, ["helper"])

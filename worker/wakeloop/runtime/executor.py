@@ -19,6 +19,8 @@ from wakeloop.store.leases import Claim, Lease, LeaseLost, UnknownAgent
 from wakeloop.store.link import persistently
 from wakeloop.store.store import Store
 
+_START_AND_STOP_SECONDS = 120
+
 
 class Executor:
     def __init__(self, settings: Settings, store: Store, roster: Roster, *, watch: bool) -> None:
@@ -68,7 +70,8 @@ class Executor:
         self.heartbeat.leases.add(lease)
         try:
             if ISOLATE_AFTER <= claim.crashes < MAX_CRASHES and not (alone or local_run):
-                if await self._isolation.advance(lease):
+                patience = agents[claim.agent].limits.time + _START_AND_STOP_SECONDS
+                if await self._isolation.advance(lease, patience):
                     return None
                 if not self.leaving:
                     await persistently(lambda: self._store.leases.crashed(lease))

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 
 from wakeloop.config.settings import Settings
 from wakeloop.post.logs import log
@@ -24,8 +25,11 @@ class Isolation:
         self._lifelines: set[asyncio.StreamWriter] = set()
         self._leaving = False
 
-    async def advance(self, lease: Lease) -> bool:
-        """Lend the lease to a child process. False unless that ran, and ended cleanly."""
+    async def advance(self, lease: Lease, patience: float) -> bool:
+        """Lend the lease to a child process. False unless that ran, and ended cleanly.
+
+        This process goes on renewing the lease, so it kills a child that outlasts `patience`.
+        """
         async with self._slots:
             if self._leaving:
                 return False
@@ -35,6 +39,10 @@ class Isolation:
             assert child.stdin
             self._lifelines.add(child.stdin)
             try:
+                return await asyncio.wait_for(child.wait(), patience) == 0
+            except TimeoutError:
+                with suppress(ProcessLookupError):
+                    child.kill()
                 return await child.wait() == 0
             finally:
                 self._lifelines.discard(child.stdin)

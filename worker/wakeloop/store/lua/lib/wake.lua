@@ -23,6 +23,7 @@ local function passes_gate(run, gate, width, rank)
   if call('SISMEMBER', inside, run) == 1 then return true end
   if call('SCARD', inside) < tonumber(width) then
     call('SADD', inside, run)
+    call('ZREM', inside .. ':line', run)
     return true
   end
   call('ZADD', inside .. ':line', rank == URGENT and 0 or call('HGET', run_key(run), 'seq'), run)
@@ -59,8 +60,15 @@ local function leave_gate(run)
   local inside = prefix .. 'gate:' .. gate
   call('ZREM', inside .. ':line', run)
   if call('SREM', inside, run) == 0 then return end
-  local following = call('ZPOPMIN', inside .. ':line')[1]
-  if following then wake(call('HGET', run_key(following), 'sid')) end
+  -- More than one may fit, if the gate was widened while they stood in line.
+  while true do
+    local following, place = unpack(call('ZRANGE', inside .. ':line', 0, 0, 'WITHSCORES'))
+    if not following then return end
+    local sid, width = unpack(call('HMGET', run_key(following), 'sid', 'width'))
+    if call('SCARD', inside) >= tonumber(width) then return end
+    call('ZREM', inside .. ':line', following)
+    wake(sid, place == '0' and URGENT or nil)
+  end
 end
 
 local function stop_waiting(run)
@@ -86,7 +94,8 @@ local function signal(run)
 end
 
 local function join_session(run)
-  local sid, priority = unpack(call('HMGET', run_key(run), 'sid', 'priority'))
+  local sid, priority, status = unpack(call('HMGET', run_key(run), 'sid', 'priority', 'status'))
+  if has_ended(status) then return end -- It replaced its own parent, and was cancelled with it.
   local session = session_key(sid)
   -- A run at the front that is already offered inherits the priority of those behind it.
   if call('RPUSH', session .. ':queue', run) == 1 or call('HEXISTS', session, 'lane') == 1 then
