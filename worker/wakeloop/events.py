@@ -73,6 +73,14 @@ class ContextCompacted(_Event, tag="context.compacted"):
 class SummaryWritten(_Event, tag="summary.written"):
     usage: Usage
     cost: float | None
+    model: str = ""
+
+
+class RequestBatched(_Event, tag="request.batched"):
+    """The step's request goes into a provider's batch, where `request` is its id."""
+
+    request: str
+    model: str
 
 
 class TextDelta(_Event, tag="text.delta"):
@@ -185,6 +193,7 @@ Event = (
     | ContextPrepared
     | ContextCompacted
     | SummaryWritten
+    | RequestBatched
     | TextDelta
     | ReplyDropped
     | ModelReplied
@@ -199,5 +208,7 @@ Event = (
     | NotesUpdated
     | Evaluated
 )
+
+Paid = ModelReplied | ReplyDropped | SummaryWritten
 
 decode_event = msgspec.json.Decoder[Event](Event).decode

@@ -14,10 +14,11 @@ from wakeloop.agent.spec import AgentSpec
 from wakeloop.agent.toolbox import Outfitter
 from wakeloop.config.agents import AgentSettings
 from wakeloop.config.loading import blaming
-from wakeloop.config.models import ModelSettings
+from wakeloop.config.models import ModelSettings, Rate
 from wakeloop.config.references import resolve
 from wakeloop.config.settings import Settings
 from wakeloop.errors import ConfigError, suggest
+from wakeloop.models.anthropic import AnthropicModel
 from wakeloop.models.base import Model
 from wakeloop.models.registry import create_model
 from wakeloop.text import clean, parse_json
@@ -54,6 +55,7 @@ class Roster:
             name: self._build(name, agent, (given or {}).get(name, Given()))
             for name, agent in settings.agents.items()
         }
+        self._share_rates()
 
     async def start(self) -> None:
         if not self._started:
@@ -67,6 +69,17 @@ class Roster:
         for server in self._servers.values():
             await server.aclose()
 
+    def _share_rates(self) -> None:
+        """A rate belongs to a model's account, so it binds every agent that uses that."""
+        rates: dict[str, Rate] = {}
+        uses = [(name, model) for name, agent in self.agents.items() for model in agent.models]
+        for name, model in uses:
+            with blaming(self._settings, f"agents.{name}"):
+                if model.rate and rates.setdefault(model.account, model.rate) != model.rate:
+                    raise ConfigError(f"{model.name} has another rate elsewhere. Give it once.")
+        for _, model in uses:
+            model.rate = rates.get(model.account)
+
     def _build(self, name: str, agent: AgentSettings, given: Given) -> AgentSpec:
         def key(suffix: str = "") -> AbstractContextManager[None]:
             return blaming(self._settings, f"agents.{name}{suffix}")
@@ -75,6 +88,9 @@ class Roster:
             model = given.model or self._model(agent.model)
         with key(".fallback"):
             fallback = given.fallback or (self._model(agent.fallback) if agent.fallback else None)
+        with key(".mode"):
+            if agent.mode == "batch" and not isinstance(model, AnthropicModel):
+                raise ConfigError(f"only Anthropic's own API has batches, not {model.provider}.")
         with key(".output"):
             declared = given.output or (agent.output and self._declared_output(agent.output))
             output = OutputType(declared) if declared else None
@@ -102,6 +118,8 @@ class Roster:
             done_when=done_when,
             plan_required=agent.plan == "required",
             remembers="memory" in agent.tools,
+            batched=agent.mode == "batch",
+            tenants=self._settings.tenants,
         )
 
     def _outfitter(

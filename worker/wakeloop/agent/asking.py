@@ -4,11 +4,13 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from typing import NoReturn
 
 from wakeloop import events
-from wakeloop.agent import gate
+from wakeloop.agent import gate, tokens
 from wakeloop.agent.limits import exceeded
 from wakeloop.agent.outcomes import HandedBack, Parked, Stop, failed
+from wakeloop.agent.pacing import respect_hold, within_rate
 from wakeloop.agent.tally import ATTEMPTS
 from wakeloop.agent.work import Work
 from wakeloop.errors import describe
@@ -32,10 +34,8 @@ _SUMMARISER = Prefix(
 
 async def ask(work: Work, request: Request) -> Reply | None:
     """A reply, or None if the fallback is to be asked. Faults of the request are raised."""
-    host, hold = work.host, work.spec.account
-    probing = host.probing == hold
-    if hold in work.journal.holds and not probing and not host.local:
-        raise Stop(Parked("", 0, hold))
+    host = work.host
+    probing = host.probing == work.spec.account
     for attempt in range(1, ATTEMPTS + 1):
         try:
             reply = await _attempt(work, request, work.journal.stream)
@@ -45,11 +45,13 @@ async def ask(work: Work, request: Request) -> Reply | None:
                 raise
             pause = None if probing or attempt == ATTEMPTS else _pause(work, error, attempt)
             if pause is None:
-                _give_up(work, error)
+                if error.fault == "auth" or not work.spec.turn_to_fallback(work.model):
+                    give_up(work, error)
                 break
             await asyncio.sleep(pause)
             if host.leaving:
                 raise Stop(HandedBack()) from None
+            respect_hold(work)
         else:
             work.lift_hold()  # Also one under an old key or model, which no longer applies.
             return reply
@@ -64,18 +66,28 @@ async def summarise(work: Work, transcript: str, length: int) -> str | None:
         reply = await _attempt(work, request, lambda _: None)
     except ModelError as error:
         reply = Reply([], "failed", error.usage)
-    work.record(events.SummaryWritten(reply.usage, work.model.cost(reply.usage)))
+    work.record(events.SummaryWritten(reply.usage, work.model.cost(reply.usage), work.model.name))
     summary = Message("assistant", gate.reply_blocks(reply.blocks, set())).text.strip()
     return summary if reply.stop in ("end_turn", "stop_sequence") else None
 
 
-def drop(work: Work, error: ModelError, attempt: int = 1) -> None:
+def drop(work: Work, error: ModelError, attempt: int = 1, cost: float | None = None) -> None:
     model, message = work.model, _words(error)
-    cost = model.cost(error.usage)
+    cost = cost or model.cost(error.usage)
     work.record(events.ReplyDropped(model.name, error.fault, message, attempt, error.usage, cost))
 
 
 async def _attempt(work: Work, request: Request, on_text: Callable[[str], None]) -> Reply:
+    if work.model.rate is None:
+        return await _call(work, request, on_text)
+    if request.prefix is _SUMMARISER:
+        size = tokens.of_messages(request.messages)
+    else:
+        size = tokens.of_request(request.prefix, work.history)
+    return await within_rate(work, size, lambda: _call(work, request, on_text))
+
+
+async def _call(work: Work, request: Request, on_text: Callable[[str], None]) -> Reply:
     model, clock = work.model, asyncio.get_running_loop().time
     slack = model.silence / 10  # Moving the timer costs more than a delta does, so do it rarely.
     next_move = clock() + slack
@@ -112,11 +124,9 @@ def _pause(work: Work, error: ModelError, attempt: int) -> float | None:
     return seconds if work.host.local and seconds <= _LONGEST_LOCAL_WAIT else None
 
 
-def _give_up(work: Work, error: ModelError) -> None:
-    """Return if there is a fallback to try. Otherwise park the run, or fail it."""
+def give_up(work: Work, error: ModelError) -> NoReturn:
+    """Park the run, or fail it."""
     tally, words = work.tally, _words(error)
-    if error.fault != "auth" and work.spec.turn_to_fallback(work.model):
-        return
     # Rounds add up only if others got through in between, which points at this request.
     if work.host.local or tally.spent_rounds >= _MAX_SPENT_ROUNDS:
         raise Stop(failed(error.fault, words))

@@ -1,15 +1,17 @@
 """The agent loop. Its next move follows from the journal alone, so any worker can go on."""
 
 from wakeloop import events
-from wakeloop.agent import compaction, context, gate, stops
+from wakeloop.agent import batching, compaction, context, gate, stops
 from wakeloop.agent.asking import ask, drop
+from wakeloop.agent.budgets import check_budgets
 from wakeloop.agent.calls import run_calls
 from wakeloop.agent.evaluation import evaluate
 from wakeloop.agent.limits import check_limits
 from wakeloop.agent.outcomes import Finished, HandedBack, Outcome, Stop, failed
+from wakeloop.agent.pacing import respect_hold
 from wakeloop.agent.work import Work
 from wakeloop.errors import ConfigError
-from wakeloop.models.base import ModelError
+from wakeloop.models.base import ModelError, Reply
 from wakeloop.runs import NOTHING_TO_REPORT
 from wakeloop.text import clean
 from wakeloop.tools.base import ToolError
@@ -48,29 +50,44 @@ async def _equip(work: Work) -> None:
 
 
 async def _choose_model(work: Work) -> None:
-    work.model = work.spec.current_model()
-    work.capacity = await work.spec.capacity(work.model)
+    spec = work.spec
+    work.model = spec.model if work.batched else spec.current_model(work.journal.holds)
+    work.capacity = await spec.capacity(work.model)
     context.check_prefix(work)
 
 
 async def _take_step(work: Work) -> None:
-    check_limits(work)
-    await _choose_model(work)
     try:
-        reply = await ask(work, await context.prepare(work))
+        answer = await _get_reply(work)
     except ModelError as error:
         await _mend_request(work, error)
         return
-    if reply is None:
+    if answer is None:
         return
+    reply, cost = answer
     if stops.after(reply.stop) is stops.Next.COMPACT:
         overflow = ModelError("overflow", "The reply ran into the window.", usage=reply.usage)
-        drop(work, overflow)
+        drop(work, overflow, cost=cost)
         await _mend_request(work, overflow)
         return
-    model, stop = work.model, clean(reply.stop)
+    stop = clean(reply.stop)
     blocks = stops.kept(stop, gate.reply_blocks(reply.blocks, work.history.call_ids))
-    work.record(events.ModelReplied(model.name, blocks, stop, reply.usage, model.cost(reply.usage)))
+    work.record(events.ModelReplied(work.model.name, blocks, stop, reply.usage, cost))
+
+
+async def _get_reply(work: Work) -> tuple[Reply, float | None] | None:
+    """A reply and its cost, or None if the step is to be taken again."""
+    if work.tally.batched:  # It is paid for, so no limit keeps it out.
+        return await batching.collect(work, work.tally.batched)
+    check_limits(work)
+    await _choose_model(work)
+    check_budgets(work)
+    respect_hold(work)
+    request = await context.prepare(work)
+    if work.batched:
+        await batching.post(work, request)
+    reply = await ask(work, request)
+    return (reply, work.model.cost(reply.usage)) if reply else None
 
 
 async def _mend_request(work: Work, error: ModelError) -> None:

@@ -7,6 +7,11 @@ from wakeloop.redaction import redact
 from wakeloop.runs import RunError
 from wakeloop.text import clean, clip
 
+# How the name of a hold begins. Any other is the account of a model that is in trouble.
+BUDGET = "budget:"
+RATE = "rate:"
+COURIER = "courier:"
+
 
 @dataclass(frozen=True)
 class Finished:

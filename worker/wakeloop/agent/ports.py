@@ -1,14 +1,26 @@
 """What the loop needs from the world around it. The runtime provides each of these."""
 
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
 from wakeloop.events import Event
 from wakeloop.intake.prompt import Prompt
-from wakeloop.models.base import Model, Reply
+from wakeloop.messages import Usage
+from wakeloop.models.base import BatchAnswer, Model, Reply, Request
 from wakeloop.runs import Approval, Run
+
+
+class Spent(NamedTuple):
+    """By the whole fleet. Today's pairs are dollars, and tokens that have no price."""
+
+    agent: tuple[float, int]
+    tenant: tuple[float, int]
+    batch: str | None = None
+    batch_cost: float = 0
+    batch_cap: float | None = None
+    """One that was set on the batch itself, in place of its jobs' own."""
 
 
 class Journal(Protocol):
@@ -17,7 +29,10 @@ class Journal(Protocol):
     position: int
     """The number that the next recorded event gets."""
     holds: list[str]
-    spent_today: float
+    """The accounts of the models that are on hold."""
+
+    @property
+    def spent(self) -> Spent: ...
 
     def record(self, event: Event) -> None: ...
 
@@ -59,6 +74,20 @@ class Tracer(Protocol):
     def tool(self, name: str, call: str) -> AbstractContextManager[object]: ...
 
 
+class Throttle(Protocol):
+    async def enter(self, model: Model, call: str, tokens: int) -> float:
+        """0 if the call may begin, and now counts. Otherwise the least seconds to wait."""
+
+    async def leave(self, model: Model, call: str, tokens: int, used: Usage) -> None: ...
+
+
+class Courier(Protocol):
+    async def post(self, name: str, request: Request, pledge: Usage) -> None: ...
+
+    async def collect(self, name: str) -> BatchAnswer | Literal["pending"] | None:
+        """None if no answer will come."""
+
+
 class Host(Protocol):
     run: str
     agent: str
@@ -74,6 +103,12 @@ class Host(Protocol):
 
     @property
     def memory(self) -> Memory: ...
+
+    @property
+    def throttle(self) -> Throttle: ...
+
+    @property
+    def courier(self) -> Courier: ...
 
     @property
     def tracer(self) -> Tracer: ...

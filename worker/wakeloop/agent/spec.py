@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from wakeloop.agent.output import OutputType
 from wakeloop.agent.permissions import Permissions
 from wakeloop.agent.toolbox import Outfitter
 from wakeloop.config.agents import Limits
+from wakeloop.config.tenants import TenantSettings
 from wakeloop.models.base import Capacity, Model
 
 _FALLBACK_SECONDS = 60
@@ -28,6 +29,8 @@ class AgentSpec:
     done_when: Callable[..., Any] | None = None
     plan_required: bool = False
     remembers: bool = False
+    batched: bool = False
+    tenants: dict[str, TenantSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._down_until = 0.0
@@ -38,8 +41,9 @@ class AgentSpec:
     def models(self) -> list[Model]:
         return [self.model, self.fallback] if self.fallback else [self.model]
 
-    def current_model(self) -> Model:
-        return self.models[-1] if time.monotonic() < self._down_until else self.model
+    def current_model(self, holds: list[str]) -> Model:
+        is_down = time.monotonic() < self._down_until or self.model.account in holds
+        return self.models[-1] if is_down else self.model
 
     def turn_to_fallback(self, failed: Model) -> bool:
         """Note that a model has failed. False if there is no other to try."""

@@ -18,6 +18,10 @@ class Tally:
         self.usage = Usage()
         self.cost: float | None = None
         self.unpriced_tokens = 0
+        self.by_model: dict[str, tuple[Usage, float, int]] = {}
+        """Usage, cost and calls, in the order in which the models were first asked."""
+        self.batched: str | None = None
+        """The request that awaits its answer from a provider's batch."""
         self.children: dict[str, float] = {}
         self.verdicts: Counter[str] = Counter()
         self.stale_steps = 0
@@ -38,20 +42,22 @@ class Tally:
         match event:
             case events.ToolFinished():
                 self._note_result(event)
+            case events.RequestBatched():
+                self.batched = event.request
             case events.ModelReplied():
-                self._pay(event.usage, event.cost)
+                self._pay(event)
                 self.steps += 1
                 self._calls = {b.id: b for b in event.blocks if isinstance(b, ToolCall)}
                 self.stale_steps += bool(self._calls)
                 self.drops.clear()
                 self.failing_since, self.spent_rounds = None, 0
             case events.ReplyDropped():
-                self._pay(event.usage, event.cost)
+                self._pay(event)
                 self.drops[event.fault] += 1
                 self.failing_since = self.failing_since or event.at
                 self.spent_rounds += event.attempt == ATTEMPTS
             case events.SummaryWritten():
-                self._pay(event.usage, event.cost)
+                self._pay(event)
             case events.ChildFinished():
                 self.children[event.run] = event.cost or 0
             case events.Evaluated():
@@ -60,10 +66,13 @@ class Tally:
                     self.stale_steps += 1
                     self.repeated = "an unfinished reply"
 
-    def _pay(self, usage: Usage, cost: float | None) -> None:
+    def _pay(self, call: events.Paid) -> None:
+        usage, cost, self.batched = call.usage, call.cost, None
+        used, paid, calls = self.by_model.get(call.model) or (Usage(), 0, 0)
+        self.by_model[call.model] = used + usage, paid + (cost or 0), calls + 1
         self.usage += usage
         if cost is None:
-            self.unpriced_tokens += usage.input_tokens + usage.output_tokens
+            self.unpriced_tokens += usage.total_tokens
         else:
             self.cost = (self.cost or 0) + cost
 

@@ -45,6 +45,11 @@ class Work:
         self.tally.apply(event)
 
     @property
+    def batched(self) -> bool:
+        """A local run has a caller waiting, so it asks directly."""
+        return self.spec.batched and not self.host.local
+
+    @property
     def input_limit(self) -> int:
         window = self.capacity.window
         return int(window * 0.95) - min(self.capacity.max_tokens, window // 2)

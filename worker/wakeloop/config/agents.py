@@ -17,7 +17,9 @@ class Limits(Section):
     time: Duration = 3600
     cost: PositiveFloat = 5
     daily_cost: PositiveFloat = 100
+    batch_cost: PositiveFloat | None = None
     tokens: PositiveInt = 10_000_000
+    daily_tokens: PositiveInt = 200_000_000
     approval: Duration = 86400
     outage: Duration = 86400
     repairs: NonNegativeInt = 2
@@ -29,8 +31,9 @@ class Limits(Section):
         """These limits, lowered by any that `other` was given."""
         if other is None:
             return self
-        given = other.model_dump(exclude_unset=True)
-        return self.model_copy(update={k: min(v, getattr(self, k)) for k, v in given.items()})
+        given = other.model_dump(exclude_unset=True, exclude_none=True)
+        lower = {k: v for k, v in given.items() if (own := getattr(self, k)) is None or v < own}
+        return self.model_copy(update=lower)
 
 
 class Rule(Section):
@@ -49,6 +52,7 @@ class AgentSettings(Section):
     description: str = ""
     model: ModelSettings = ModelSettings()
     fallback: ModelSettings | None = None
+    mode: Literal["direct", "batch"] = "direct"
     instructions: str = ""
     files: list[str] = []
     tools: list[str] = []

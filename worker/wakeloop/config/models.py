@@ -21,6 +21,15 @@ class Prices(Section):
     cache_write: Price | None = None
 
 
+class Rate(Section):
+    """For the whole fleet: requests and tokens in any span of `per`, and calls open at once."""
+
+    requests: PositiveInt | None = None
+    tokens: PositiveInt | None = None
+    concurrency: PositiveInt | None = None
+    per: Duration = Field(60, ge=0.1, le=86400)
+
+
 class ModelSettings(Section):
     """Written as a bare name, or as a table. `options` go to the provider as they are."""
 
@@ -33,6 +42,7 @@ class ModelSettings(Section):
     effort: str | None = None
     silence: Duration = 300
     prices: Prices | None = None
+    rate: Rate | None = None
     options: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")

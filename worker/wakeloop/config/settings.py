@@ -11,6 +11,7 @@ from wakeloop.config.destinations import DeliverySettings, DestinationSettings
 from wakeloop.config.mcp import McpSettings
 from wakeloop.config.notifications import NotificationSettings
 from wakeloop.config.schedules import ScheduleSettings
+from wakeloop.config.tenants import TenantSettings
 from wakeloop.config.values import Duration, Name, Section
 from wakeloop.config.webhooks import WebhookSettings
 from wakeloop.errors import InvalidInput, suggest
@@ -34,6 +35,7 @@ class Settings(Section):
     delivery: DeliverySettings = DeliverySettings()
     api: ApiSettings = ApiSettings()
     tokens: dict[Name, TokenSettings] = {}
+    tenants: dict[str, TenantSettings] = {}
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _file: Path | None = None

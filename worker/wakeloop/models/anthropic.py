@@ -34,16 +34,17 @@ class ClaudeModel(HostedModel[_Client]):
                 raise ConfigError(f"Option {table!r} of model {settings.name!r} must be a table.")
         self.mark: Json = {"type": "ephemeral", **self.options.pop("cache_control", {})}
         self.hour_cache = self.mark.get("ttl") == "1h"
-        fields = {"model": name, "stream": True, "cache_control": self.mark, **self.options}
+        fields = {"model": name, "cache_control": self.mark, **self.options}
         if settings.effort:
             fields["output_config"] = {**fields.get("output_config", {}), "effort": settings.effort}
         self._fixed_fields = msgspec.json.encode(fields)[1:-1]
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request, *, stream: bool = True) -> bytes:
         """Only the newest messages are encoded; the rest are bytes kept from earlier steps."""
         prefix = encode_prefix(request.prefix, self.mark)
-        return b'{%b,"max_tokens":%d,%b"messages":[%b]}' % (
+        return b'{%b,%b"max_tokens":%d,%b"messages":[%b]}' % (
             self._fixed_fields,
+            b'"stream":true,' if stream else b"",
             request.max_tokens,
             prefix and prefix + b",",
             b",".join(filter(None, map(encode_message, request.messages))),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from wakeloop.config.models import Rate
 from wakeloop.errors import WakeloopError
 from wakeloop.messages import Block, Message, Usage
 
@@ -94,6 +95,21 @@ class ModelError(WakeloopError):
         self.usage = usage or Usage()
 
 
+class BatchAnswer(msgspec.Struct):
+    """What a provider's batch made of one request: a reply, or else a `ModelError`'s fields."""
+
+    request: str
+    reply: Reply | None = None
+    cost: float | None = None
+    fault: Fault = "outage"
+    message: str = ""
+    window: int | None = None
+
+    @classmethod
+    def failed(cls, request: str, error: ModelError) -> "BatchAnswer":
+        return cls(request, fault=error.fault, message=str(error), window=error.window)
+
+
 class Model(ABC):
     """Subclass this to bring your own model. One instance serves many runs at once."""
 
@@ -101,6 +117,7 @@ class Model(ABC):
     provider: str = "custom"
     silence: float = 300
     """Seconds without a call of `on_text` after which an attempt is given up."""
+    rate: Rate | None = None
 
     @abstractmethod
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:

@@ -47,6 +47,7 @@ class HostedModel(Model, Generic[Client]):
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name, self.settings, self.silence = name, settings, settings.silence
+        self.rate = settings.rate
         if taken := sorted(settings.options.keys() & self.reserved_options):
             raise ConfigError(
                 f"Remove {taken[0]!r} from the options of model {settings.name!r}: "

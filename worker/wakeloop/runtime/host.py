@@ -18,13 +18,15 @@ from wakeloop.intake.prompt import Prompt
 from wakeloop.post.logs import log
 from wakeloop.post.telemetry import Spans
 from wakeloop.runs import Approval, Run
+from wakeloop.runtime.posting import Posting
 from wakeloop.runtime.submit import submit
 from wakeloop.store.journal import RunJournal
 from wakeloop.store.leases import Claim, LeaseLost
 from wakeloop.store.link import persistently
 from wakeloop.store.memory import StoredMemory
-from wakeloop.store.records import Totals
+from wakeloop.store.records import Totals, bill
 from wakeloop.store.store import Store
+from wakeloop.store.throttle import StoredThrottle
 
 MAX_CRASHES = 5
 
@@ -49,7 +51,7 @@ class RunHost:
         self._task: asyncio.Task[Outcome] | None = None
         self._verdict: Outcome | None = None
         self._spec = spec
-        self.journal = RunJournal(store.link, claim, self._totals, self.cancel)
+        self.journal = RunJournal(store.link, claim, self._totals, self._bill, self.cancel)
 
     @cached_property
     def _work(self) -> Work:
@@ -58,6 +60,14 @@ class RunHost:
     @cached_property
     def memory(self) -> StoredMemory:
         return StoredMemory(self._store.link, self.claim)
+
+    @cached_property
+    def throttle(self) -> StoredThrottle:
+        return StoredThrottle(self._store.link, self.claim)
+
+    @cached_property
+    def courier(self) -> Posting:
+        return Posting(self._store, self.claim, self._spec.model, self._is_leaving)
 
     @property
     def leaving(self) -> bool:
@@ -132,6 +142,9 @@ class RunHost:
         tools = sorted({call.name for call in history.open_calls if call.id in history.started})
         during = f", last in a call of {', '.join(tools)}" if tools else ""
         return failed("crashed", f"The run's process died {self.claim.crashes} times{during}.")
+
+    def _bill(self) -> bytes:
+        return bill(self._work.tally.by_model)
 
     def _totals(self) -> Totals:
         tally, seconds = self._work.tally, round(time.monotonic() - self._began, 3)

@@ -9,6 +9,7 @@ import msgspec
 
 from wakeloop import events
 from wakeloop.agent.outcomes import Finished, HandedBack, Outcome, Parked
+from wakeloop.agent.ports import Spent
 from wakeloop.messages import text_of
 from wakeloop.store import records
 from wakeloop.store.audited import audited
@@ -18,7 +19,6 @@ from wakeloop.text import clean
 
 _LINGER_SECONDS = 0.05
 _CHUNK = 64_000
-_PAID = events.ModelReplied, events.ReplyDropped, events.SummaryWritten
 _encode = msgspec.json.Encoder().encode
 
 
@@ -30,7 +30,9 @@ class _Batch:
     audit: list[str] = field(default_factory=list)
     live: list[tuple[int, events.Event]] = field(default_factory=list)
     originals: list[tuple[int, str]] = field(default_factory=list)
-    cost: float = 0
+    paid: bool = False
+    nanodollars: int = 0
+    unpriced_tokens: int = 0
     base: Argument = ""
     lift: str = ""
 
@@ -43,9 +45,11 @@ class RunJournal:
         link: Link,
         claim: Claim,
         totals: Callable[[], records.Totals],
+        bill: Callable[[], bytes],
         cancel: Callable[[], None],
     ) -> None:
         self._link, self._claim, self._totals, self._cancel = link, claim, totals, cancel
+        self._bill = bill
         self._loop = asyncio.get_running_loop()
         self.position = claim.position
         self._batch = _Batch()
@@ -54,17 +58,36 @@ class RunJournal:
         self._dirty = self._closed = False
         self._failure: Exception | None = None
         self.holds: list[str] = []
-        self.spent_today = 0.0
+        self._unreported: tuple[int, int] = 0, 0
         self._learn(claim.conditions)
+
+    @property
+    def spent(self) -> Spent:
+        """As of the last write, with what this run has recorded since."""
+        _, _, today, batch = self._conditions
+        cost, tokens = self._unreported
+
+        def dollars(stored: bytes | int | None) -> float:
+            return (int(stored or 0) + cost) / records.NANODOLLARS
+
+        agent, tenant = ((dollars(today[n]), int(today[n + 1] or 0) + tokens) for n in (0, 2))
+        if not batch:
+            return Spent(agent, tenant)
+        name, own, beside, cap = batch
+        total = dollars(int(own or 0) + int(beside or 0))
+        return Spent(agent, tenant, name.decode(), total, float(cap) if cap else None)
 
     def record(self, event: events.Event) -> None:
         batch = self._touch()
         batch.entries.append(_encode(event))
         if fields := audited(event):
             batch.audit.append(f"{records.audit_fields(fields)},{self._claim.subject}")
-        if isinstance(event, _PAID):
-            batch.cost += event.cost or 0
-            self.spent_today += event.cost or 0
+        if isinstance(event, events.Paid):
+            cost, tokens = records.charge(event.usage, event.cost)
+            batch.paid = True
+            batch.nanodollars += cost
+            batch.unpriced_tokens += tokens
+            self._unreported = self._unreported[0] + cost, self._unreported[1] + tokens
         elif isinstance(event, events.ContextCompacted):
             batch.base = self.position
         self.position += 1
@@ -175,7 +198,8 @@ class RunJournal:
                 "\n".join(batch.audit),
                 _encode((self.position, batch.live)),
             ),
-            *(round(batch.cost * records.NANODOLLARS), batch.base, batch.lift, len(batch.entries)),
+            *(batch.nanodollars, batch.unpriced_tokens, self._bill() if batch.paid else ""),
+            *(batch.base, batch.lift, len(batch.entries)),
             *own,
             *batch.entries,
         )
@@ -194,8 +218,8 @@ class RunJournal:
         await persistently(lambda: self._link.run("keep_original", *about, *chunks))
 
     def _learn(self, conditions: Conditions) -> None:
-        cancelled, spent, holds = conditions
-        self.spent_today = int(spent) / records.NANODOLLARS + self._batch.cost
+        cancelled, holds, _, _ = self._conditions = conditions
+        self._unreported = self._batch.nanodollars, self._batch.unpriced_tokens
         self.holds = [hold.decode() for hold in holds]
         if cancelled:
             self._cancel()

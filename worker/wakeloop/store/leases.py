@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import redis
@@ -17,7 +18,8 @@ from wakeloop.store.link import Link
 from wakeloop.store.runs import decode_prompt
 from wakeloop.store.scripts import script
 
-Conditions = tuple[bytes, bytes, list[bytes]]
+Conditions = tuple[bytes, list[bytes], list[bytes | None], list[Any]]
+"""See `conditions` in lua/lib/journal.lua."""
 
 
 class LeaseLost(WakeloopError):

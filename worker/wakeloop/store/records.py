@@ -20,6 +20,21 @@ class Totals(msgspec.Struct):
     seconds: float = 0
 
 
+def charge(usage: Usage, cost: float | None) -> tuple[int, int]:
+    """What counts against the caps: nanodollars, or with no price, tokens."""
+    return (0, usage.total_tokens) if cost is None else (round(cost * NANODOLLARS), 0)
+
+
+def bill(by_model: dict[str, tuple[Usage, float, int]]) -> bytes:
+    """A line per model: its name, nanodollars, the four counts of tokens, and calls."""
+    return msgspec.json.encode(
+        [
+            (model, round(cost * NANODOLLARS), *msgspec.structs.astuple(usage), calls)
+            for model, (usage, cost, calls) in by_model.items()
+        ]
+    )
+
+
 def digest(*parts: str | None) -> str:
     """A key of fixed length and alphabet, whatever its parts hold."""
     return hashlib.blake2b(msgspec.json.encode(parts), digest_size=16).hexdigest()

@@ -38,6 +38,8 @@ def _child_prompt(agent: str, text: str, context: RunContext) -> Prompt:
     # Children of one step run at once, so they share what the parent has left.
     left = max(work.limits.cost - work.tally.cost_with_children, 1e-9)
     limits = {"cost": left / len(work.history.messages[-1].calls), "depth": work.limits.depth}
+    if work.limits.batch_cost:
+        limits["batch_cost"] = work.limits.batch_cost
     inherited = {"tenant", "metadata", "payload", "priority", "wakes"}
     return Prompt.parse(
         asked.model_dump(include=inherited, exclude_unset=True)

@@ -11,7 +11,8 @@ if not holds_lease(sid, token) then
   local lane = call('HGET', session, 'lane')
   if not lane or (lane == 'local') ~= (wanted ~= '') then return {} end
   if wanted ~= '' and wanted ~= run then return {} end
-  local agent, created = unpack(call('HMGET', key, 'agent', 'created'))
+  local agent, created, about, batch, parent =
+    unpack(call('HMGET', key, 'agent', 'created', 'about', 'batch', 'parent'))
   if not string.find(agents, ',' .. agent .. ',', 1, true) then
     set_status(run, 'queued', 'unknown agent: the last worker to look has no agent ' .. agent)
     leave_lane(sid)
@@ -24,6 +25,10 @@ if not holds_lease(sid, token) then
   set_status(run, 'running')
   if call('HSETNX', key, 'started', now) == 1 then
     call('HSET', key, 'first', call('LLEN', session .. ':journal'))
+    local tenant = names_in(about).tenant
+    if tenant ~= cjson.null then call('HSET', key, 'payer', tenant) end
+    batch = batch or parent and call('HGET', run_key(parent), 'charged')
+    if batch then call('HSET', key, 'charged', batch) end
   end
 end
 call('ZADD', prefix .. 'leases', now + lease, sid)

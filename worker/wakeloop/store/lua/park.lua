@@ -1,26 +1,45 @@
 -- Adds to the journal and sets the run waiting, until its timer, a signal, or its turn in a hold.
 -- Own arguments: as named below. With a hold and no reason, it joins a hold that another began.
--- Fires 'held' (hold, reason, run) when a hold begins.
+-- agent/outcomes.py names the kinds of hold.
+-- Fires 'held' (hold, reason, run) when a hold begins that means trouble, and 'parked' (run).
 local sid, run = write()
 if not sid then return {} end
 local reason, wait, hold, probed, signals_seen = unpack(ARGV, OWN_ARGUMENTS, OWN_ARGUMENTS + 4)
-local key = run_key(run)
+local key, kind = run_key(run), string.match(hold, '^(%a+):')
+local is_probe = call('HGET', key, 'probing') == hold
 
-if hold ~= '' and reason ~= '' then
+local function begin_or_extend_hold()
   local is_new = call('HSET', prefix .. 'holds', hold, reason) == 1
+  local is_own = kind == 'budget' or kind == 'courier'
   call(probed == '1' and 'SADD' or 'SREM', prefix .. 'probed', hold)
-  if is_new or call('HGET', key, 'probing') == hold then
+  if is_own then
+    -- Soon after a change, a worker that had not heard of it may have judged. So ask again soon.
+    local since_change = now - (call('GET', prefix .. 'probed-at') or 0)
+    wait = math.min(tonumber(wait), math.max(since_change, 5000))
+  else
+    call('SADD', prefix .. 'paused', hold)
+  end
+  if is_new or is_probe then
     call('ZADD', prefix .. 'hold-timers', now + wait, hold)
   elseif probed ~= '1' then
     call('ZADD', prefix .. 'hold-timers', 'GT', now + wait, hold)
   end
-  if is_new then fire('held', hold, reason, run) end
-elseif hold ~= '' then
-  reason = call('HGET', prefix .. 'holds', hold)
+  if is_new and kind ~= 'courier' then fire('held', hold, reason, run) end
 end
-call('HDEL', key, 'probing')
+
+if is_probe then
+  call('HDEL', key, 'probing')
+elseif kind ~= 'rate' and kind ~= 'courier' then -- In those, a probe is on its way to the model.
+  pass_probe_on(run)
+end
+if hold ~= '' and reason == '' then
+  reason = call('HGET', prefix .. 'holds', hold)
+elseif hold ~= '' and kind ~= 'rate' then
+  begin_or_extend_hold()
+end
 if not let_go(sid, run, 'waiting', reason) then return {'done'} end
 leave_gate(run)
+fire('parked', run)
 
 if not reason or (call('HGET', key, 'signals') or '0') ~= signals_seen then
   wake(sid, URGENT)
@@ -28,6 +47,7 @@ elseif hold == '' then
   call('ZADD', prefix .. 'timers', now + wait, run)
 else
   call('HSET', key, 'hold', hold)
-  call('ZADD', prefix .. 'held:' .. hold, call('INCR', prefix .. 'sequence'), run)
+  call('ZADD', prefix .. 'held:' .. hold, place_in_line(run), run)
+  if kind == 'rate' then invite(hold) end
 end
 return {'done'}

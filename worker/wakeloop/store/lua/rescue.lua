@@ -3,7 +3,7 @@
 -- period in ms for a message between a queue and its worker.
 -- Returns the runs taken from dead holders, and 1 if there is more to do.
 local reap, grace = ARGV[2] == '1', tonumber(ARGV[3])
-local BATCH, PROBE_PATIENCE = 500, 15000
+local BATCH = 500
 local rescued, more = {}, 0
 
 local function overdue(name)
@@ -38,20 +38,32 @@ local function unblock(sid)
   end
 end
 
+-- A portion at a time, each when the last has been taken: if the hold comes back, the rest of
+-- a backlog has not moved. At their own priority, so that they overtake no urgent work.
+local function release(hold)
+  local held, marker = prefix .. 'held:' .. hold, prefix .. 'released:' .. hold
+  local last = call('GET', marker)
+  if not last or call('HEXISTS', session_key(last), 'lane') == 0 then
+    local runs = call('ZRANGE', held, 0, BATCH - 1)
+    for _, run in ipairs(runs) do resume(run) end
+    if call('EXISTS', held) == 0 then return call('ZREM', prefix .. 'hold-timers', hold) end
+    call('SET', marker, call('HGET', run_key(runs[#runs]), 'sid'), 'PX', PROBE_PATIENCE)
+  end
+  call('ZADD', prefix .. 'hold-timers', now + 100, hold)
+end
+
 local function ease(hold)
+  if string.match(hold, '^(%a+):') == 'rate' then return invite(hold) end
   local held = prefix .. 'held:' .. hold
   local in_force = call('HEXISTS', prefix .. 'holds', hold) == 1
-  local probe = call('ZRANGE', held, 0, 0)[1]
+  local probe = call('ZRANDMEMBER', held) -- Not the first, which may fail for reasons of its own.
   if probe and in_force and call('SISMEMBER', prefix .. 'probed', hold) == 1 then
     call('HSET', run_key(probe), 'probing', hold)
     call('ZADD', prefix .. 'hold-timers', now + PROBE_PATIENCE, hold)
     return resume(probe, URGENT)
   end
-  call('HDEL', prefix .. 'holds', hold)
-  call('SREM', prefix .. 'probed', hold)
-  -- At their own priority: a whole backlog may be held, and must not overtake urgent work.
-  for _, run in ipairs(call('ZRANGE', held, 0, BATCH - 1)) do resume(run) end
-  if call('EXISTS', held) == 1 then more = 1 else call('ZREM', prefix .. 'hold-timers', hold) end
+  end_hold(hold)
+  release(hold)
 end
 
 -- A ticket below a lane's oldest message has left the queue. If no worker has claimed it after

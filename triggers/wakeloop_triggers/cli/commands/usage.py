@@ -1,0 +1,104 @@
+from datetime import date
+from typing import TYPE_CHECKING
+
+from wakeloop_triggers.cli.common import (
+    Config,
+    Json,
+    cli,
+    harmless,
+    note,
+    operator,
+    print_json,
+    print_text,
+    with_app,
+)
+
+if TYPE_CHECKING:
+    from wakeloop.usage import UsageReport, UsageTotals
+
+
+@cli.command
+def usage(
+    *,
+    by: list[str] | None = None,
+    days: int = 7,
+    until: date | None = None,
+    agent: str | None = None,
+    model: str | None = None,
+    trigger: str | None = None,
+    tenant: str | None = None,
+    session: str | None = None,
+    limit: int = 100,
+    json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show where the money went.
+
+    Args:
+        by: One or more of hour, day, agent, model, trigger, tenant, session and run, with
+            commas between. Default: agent.
+        days: How many UTC days to cover.
+        until: The last of those days. Default: today.
+        agent: Only this agent.
+        model: Only this model.
+        trigger: Only this trigger, such as api or webhook:github.
+        tenant: Only this tenant.
+        session: Only this session.
+        limit: Show this many rows, the dearest.
+    """
+    from wakeloop.store.usage import Ledger
+    from wakeloop.usage import groupings
+
+    grouped = groupings(by)
+    where = dict(agent=agent, model=model, trigger=trigger, tenant=tenant, session=session)  # noqa: C408
+    report = with_app(
+        config,
+        lambda app: Ledger(app.store.link).report(
+            grouped, days=days, until=until, where=where, limit=limit
+        ),
+    )
+    if json:
+        print_json(report)
+    elif report.items:
+        _print_table(report)
+    else:
+        note(f"Nothing was used in the {days} UTC day(s) from {report.since:%Y-%m-%d}.")
+
+
+@cli.command
+def cap(batch: str, dollars: float, /, *, json: Json = False, config: Config = None) -> None:
+    """Set what a batch may cost in all. Raising it releases its held runs."""
+    from wakeloop.runtime.caps import cap_batch
+
+    capped = with_app(
+        config, lambda app: cap_batch(batch, dollars, operator(), app.settings, app.store)
+    )
+    if json:
+        print_json(capped)
+        return
+    print_text(f"Batch {batch} may cost ${capped.cap:g}. It has cost ${capped.cost:.4f}.")
+    for words in capped.tighter_caps:
+        note(words)
+
+
+def _print_table(report: "UsageReport") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    names = (Column(name, overflow="fold") for name in report.items[0].group)
+    counts = (Column(h, justify="right") for h in ("cost", "runs", "failed", "input", "output"))
+    table = Table(*names, *counts, box=None, pad_edge=False)
+    for row in report.items:
+        table.add_row(*(Text(harmless(name or "-")) for name in row.group.values()), *_cells(row))
+    blanks = [""] * (len(report.items[0].group) - 1)
+    table.add_row("total", *blanks, *_cells(report.total), style="bold")
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000
+    console.print(table)
+
+
+def _cells(used: "UsageTotals") -> list[str]:
+    counts = used.runs, used.failed, used.input_tokens, used.output_tokens
+    return [f"${used.cost:,.4f}", *(f"{count:,}" for count in counts)]

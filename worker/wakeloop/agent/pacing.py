@@ -1,0 +1,37 @@
+"""Keeps a call from a model that is on hold, or whose rate the fleet has used up."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+
+from wakeloop.agent.outcomes import RATE, Parked, Stop
+from wakeloop.agent.work import Work
+from wakeloop.models.base import ModelError, Reply
+
+_MOMENT_SECONDS = 0.5
+
+
+def respect_hold(work: Work) -> None:
+    host, hold = work.host, work.spec.account
+    if hold in work.journal.holds and host.probing != hold and not host.local:
+        raise Stop(Parked("", 0, hold))
+
+
+async def within_rate(work: Work, tokens: int, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+    """`tokens` is an estimate, which stands in the count until the reply has corrected it."""
+    model, throttle, call = work.model, work.host.throttle, secrets.token_hex(8)
+    wait = await throttle.enter(model, call, tokens)
+    if 0 < wait <= _MOMENT_SECONDS:
+        await asyncio.sleep(wait)
+        wait = await throttle.enter(model, call, tokens)
+    if wait:
+        reason = f"rate: waiting for its turn at {model.name}"
+        raise Stop(Parked(reason, 0, RATE + model.account))
+    # Any other error ends the run's lease, and its place goes with that.
+    try:
+        reply = await attempt()
+    except ModelError as error:
+        await throttle.leave(model, call, tokens, error.usage)
+        raise
+    await throttle.leave(model, call, tokens, reply.usage)
+    return reply

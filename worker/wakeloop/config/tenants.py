@@ -1,0 +1,25 @@
+"""A `[tenants.NAME]` table."""
+
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from wakeloop.config.values import Section
+
+EVERY_TENANT = "*"
+
+
+class TenantSettings(Section):
+    """What one tenant may use in a UTC day, over all agents."""
+
+    daily_cost: NonNegativeFloat | None = None
+    daily_tokens: NonNegativeInt | None = None
+
+
+_UNCAPPED = TenantSettings.model_construct()
+
+
+def caps_of(tenant: str | None, tables: dict[str, TenantSettings]) -> TenantSettings:
+    """A tenant's own table, with its gaps filled from the one for every tenant."""
+    if tenant is None:
+        return _UNCAPPED
+    usual, own = tables.get(EVERY_TENANT, _UNCAPPED), tables.get(tenant)
+    return usual.model_copy(update=own.model_dump(exclude_none=True)) if own else usual

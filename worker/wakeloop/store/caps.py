@@ -1,0 +1,29 @@
+"""Changes a batch's cap, and reads what the daily caps are measured against."""
+
+import time
+
+from wakeloop.store import records
+from wakeloop.store.link import Link
+
+
+class Caps:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def set_for_batch(self, batch: str, dollars: float, by: str) -> None:
+        entry = {"type": "batch.capped", "batch": batch, "cap": dollars, "by": by}
+        await self._link.run("cap_batch", batch, repr(dollars), records.audit_fields(entry))
+
+    async def agents_in(self, batch: str, candidates: list[str]) -> list[str]:
+        """Those that have a run in the batch."""
+        runs, found = self._link.prefix + records.index("batch", batch), []
+        for agent in candidates:
+            own = self._link.prefix + records.index("agent", agent)
+            if await self._link.call("ZINTERCARD", 2, runs, own, "LIMIT", 1):
+                found.append(agent)
+        return found
+
+    async def spent_today(self, payer: str) -> float:
+        """Dollars, for agent:NAME or tenant:NAME."""
+        key = f"{self._link.prefix}spent:{int(time.time() // 86400)}"
+        return int(await self._link.call("HGET", key, payer) or 0) / records.NANODOLLARS
