@@ -6,6 +6,7 @@ import pytest
 
 from support.processes import eventually
 from wakeloop.intake.prompt import Prompt
+from wakeloop.runtime.executor import Executor
 from wakeloop.runtime.isolation import Isolation
 from wakeloop.store import records
 from wakeloop.store.leases import Lease
@@ -86,3 +87,27 @@ async def test_a_wider_gate_lets_its_line_in(project):
         for run in runs[4:]:
             lease = Lease.new(records.session_id(None, "helper", run))
             assert await app.store.leases.claim(lease, ["helper"])
+
+
+async def test_crashes_that_a_run_has_outlived_do_not_count_against_it(project, model):
+    project.configure('[agents.helper]\ntools = ["kit:act"]\nask = ["act"]')
+    model.plan("p", [{"tools": [["act", {"name": "a"}]]}])
+    async with project.app() as app:
+        prompt, leases = Prompt(prompt="plan:p/t", session="s"), app.store.leases
+        run = (await app.store.submission.submit(prompt, "helper", "default", "gone")).run
+        lease = Lease.new(records.session_id(None, "helper", "s"))
+
+        async def crash_four_times():
+            for _ in range(4):
+                assert await leases.claim(lease, ["helper"], run)
+                await leases.crashed(lease)
+
+        executor = Executor(app.settings, app.store, app.roster, watch=False)
+        await crash_four_times()
+        await executor.advance(lease, local_run=run)
+        await app.approve((await app.approvals())[0].id)
+        await crash_four_times()
+        await executor.advance(lease, local_run=run)
+        await app.roster.aclose()
+
+        assert (await app.run(run).get()).status == "succeeded"

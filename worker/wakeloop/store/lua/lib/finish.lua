@@ -52,6 +52,8 @@ local function let_go(sid, run, status, reason)
   end
   drop_lease(sid)
   set_status(run, status, reason)
+  -- It has worked its way to a wait, so earlier crashes were not its doing, and must not add up.
+  if status == 'waiting' then call('HDEL', run_key(run), 'crashes') end
   return true
 end
 
