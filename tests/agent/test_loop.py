@@ -85,6 +85,8 @@ async def test_runs_of_one_session_take_turns_and_other_sessions_do_not_wait():
 
     both_sessions = asyncio.Barrier(2)
     async with Agent(model=Slow()) as agent:
+        # Submits that are sent at once keep their order only if Redis knows the script already.
+        await agent.app.submit("Never due.", delay="1d")
         names = ["a1", "b1", "a2", "b2", "a3", "b3"]
         done = await asyncio.gather(*(agent.invoke(name, session=name[0]) for name in names))
 
