@@ -21,7 +21,7 @@ async def test_a_fleet_under_every_kind_of_fault_loses_and_repeats_nothing(tmp_p
 
 
 async def test_without_fencing_a_thawed_worker_repeats_an_effect_and_the_checker_sees_it(tmp_path):
-    form = Form(runs=120, sessions=120, faults=2, slots=8, minutes=5, kinds=faults.FREEZES)
+    form = Form(runs=240, sessions=240, faults=4, slots=8, minutes=5, kinds=faults.FREEZES)
 
     await Campaign(tmp_path, form, seed=1).run(fencing=False)
 

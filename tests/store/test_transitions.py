@@ -31,7 +31,7 @@ from wakeloop.store.leases import Claim, Lease, LeaseLost, UnknownAgent
 from wakeloop.store.store import Store
 
 HOUR, FOR_EVER = 3600, 2**52
-EXAMPLES = int(os.environ.get("WAKELOOP_TEST_EXAMPLES", 40))
+EXAMPLES = int(os.environ.get("WAKELOOP_TEST_EXAMPLES", 80))
 SESSIONS = {records.session_id(None, "a", name): name for name in "wxyz"}
 LANES = ["celery.q", "celery.q:1", "celery.q:2", "celery.q:3"]
 OUTCOMES = [
@@ -163,13 +163,16 @@ class Transitions(RuleBasedStateMachine):
             if pick % 2:  # Its slot is free.
                 self.consume(1, "a")
 
-    @rule(pick=picks, key=st.sampled_from("12"), park=st.booleans())
-    def ask(self, pick, key, park):
+    @rule(pick=picks, key=st.sampled_from("12"), park=st.booleans(), quick_answer=st.booleans())
+    def ask(self, pick, key, park, quick_answer):
         if holder := recent(self.holders.values(), pick):
             approval = self.wait(self.store.approvals.request(holder.claim, key, "t", {}, HOUR))
             self.answers.setdefault(approval.id, "open")
+            if answered := quick_answer and approval.state == "open":
+                self.wait(self.store.approvals.answer(approval.id, approve=True, by="x", reason=""))
             if park:
                 self.close(pick, Parked("approval", HOUR))
+                assert not (answered and approval.run in Ledger(self.redis)["timers"]), "overslept"
 
     @rule(pick=picks, approve=st.booleans())
     def answer(self, pick, approve):
@@ -269,8 +272,9 @@ class Transitions(RuleBasedStateMachine):
             self.wait(self.store.link.aclose())
 
     def _drain(self):
-        """With healthy workers and callers, every run ends and nothing is left behind."""
+        """After a last purge, with healthy workers, every run ends and nothing is left behind."""
         self.lose_a_process("p1")
+        self.redis.delete(*(PREFIX + lane for lane in LANES))
         for _ in range(4 * len(self.runs) + 4):
             while self.holders:
                 self.close(0, OUTCOMES[0])
