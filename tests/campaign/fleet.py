@@ -126,7 +126,7 @@ class Fleet:
                 task.cancel()
             await asyncio.wait(tasks)
             for member in self.clients:
-                member.proxy.close()
+                await member.proxy.close()
 
 
 def _copy_without_fencing(folder):

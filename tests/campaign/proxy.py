@@ -16,9 +16,11 @@ class Proxy:
         self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
         self.url = f"redis://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/0"
 
-    def close(self):
+    async def close(self):
         self._server.close()
         self.cut()
+        while self.connections:
+            await asyncio.sleep(0.01)
 
     def cut(self):
         for connection in list(self.connections):
