@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 from collections import Counter
 from contextlib import ExitStack
 
@@ -19,11 +18,14 @@ def new_group(tmp_path_factory):
         yield lambda tls=None: Group(stack, tmp_path_factory.mktemp("group"), tls)
 
 
+@pytest.mark.parametrize("cause", ["crash", "command"])
 def test_a_failover_under_load_loses_no_prompt_and_repeats_no_effect(
-    new_group, kit, model, certificates
+    cause, new_group, kit, model, certificates
 ):
-    group = new_group(certificates)
-    os.environ["WAKELOOP_REDIS_URL"] = group.url(replicas=1)
+    """After `SENTINEL FAILOVER`, the old primary goes on taking writes that it will drop."""
+    group = new_group(certificates if cause == "crash" else None)
+    os.environ["WAKELOOP_REDIS_URL"] = group.url()
+    kit.configure('agents.helper.tools = ["kit:act"]')
     model.plan("p", [{"tools": [["act", {"name": "$TAG"}]], "delay": 0.1}, {"delay": 0.1}])
     api, runs = kit.up("--concurrency", 10), []
     api.result(api.submit("Warm up."))
@@ -37,15 +39,18 @@ def test_a_failover_under_load_loses_no_prompt_and_repeats_no_effect(
     for n in range(120):
         if n == 80:
             eventually(lambda: kit.lines("effects.log"))
-            group.primary.process.kill()
+            if cause == "crash":
+                group.primary.process.kill()
+            else:
+                group.sentinel.client.execute_command("SENTINEL FAILOVER main")
         runs.append(eventually(lambda n=n: is_accepted(n), timeout=90))
 
+    eventually(group.has_failed_over)
     assert {api.result(run)["status"] for run in runs} == {"succeeded"}
     effects = [int(line[1:]) for line in kit.lines("effects.log")]
     assert Counter(effects) == Counter(range(120))
     for session in range(20):
         assert [n for n in effects if n % 20 == session] == list(range(session, 120, 20))
-    assert group.has_failed_over()
     assert "worker.died" not in api.process.log.read_text()
     assert kit.cli("audit", "verify").returncode == 0
 
@@ -65,7 +70,7 @@ async def test_a_prompt_that_no_replica_has_is_lost_unless_the_url_asks_for_repl
             lost = await hasty.submit("Only the primary has this.")
             with pytest.raises(StoreUnavailable, match="0 replicas answer"):
                 await careful.submit("Refused, so its sender tries again.")
-            group.primary.process.send_signal(signal.SIGKILL)
+            group.primary.process.kill()
             await asyncio.to_thread(eventually, group.has_failed_over)
 
         assert (await hasty.run(kept.id).get()).status == "queued"

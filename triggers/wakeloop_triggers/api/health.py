@@ -5,6 +5,8 @@ from fastapi import FastAPI, Request, Response
 from wakeloop.errors import StoreUnavailable
 from wakeloop.store.fleet import FleetStatus
 from wakeloop.store.inspection import server_info
+from wakeloop.store.usage import Ledger
+from wakeloop.usage import UsageTotals
 from wakeloop_triggers.api.access import Reader
 from wakeloop_triggers.api.wire import documented, refusal, reply
 from wakeloop_triggers.service import Service
@@ -43,7 +45,12 @@ class Health(Service):
         from wakeloop_triggers.api.metrics import MEDIA_TYPE, Metrics
 
         caller.require_no_tenant()
-        metrics = Metrics(await self._status(), await server_info(self.app.store.link, "memory"))
+        link = self.app.store.link
+        # A counter that starts at 0 lets Prometheus see its first rise.
+        usage = (
+            dict.fromkeys(self.app.settings.agents, UsageTotals()) | await Ledger(link).all_time()
+        )
+        metrics = Metrics(await self._status(), usage, await server_info(link, "memory"))
         return Response(metrics.render(), media_type=MEDIA_TYPE)
 
     async def _status(self) -> FleetStatus:

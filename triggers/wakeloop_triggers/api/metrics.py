@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from wakeloop.store.fleet import FleetStatus
+from wakeloop.usage import UsageTotals
 
 MEDIA_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -15,6 +16,7 @@ MEDIA_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 @dataclass(frozen=True)
 class Metrics:
     status: FleetStatus
+    usage: dict[str, UsageTotals]
     memory: dict[str, str]
 
     def render(self) -> bytes:
@@ -22,6 +24,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         yield from self._work()
+        yield from self._usage()
         yield from self._holds()
         yield from self._workers()
         yield from self._aftermath()
@@ -37,6 +40,18 @@ class Metrics:
         yield _gauges("queue_oldest_seconds", "The longest wait among them.", "queue", ages)
         yield _gauges("runs", "Stored runs.", "status", self.status.runs)
         yield _gauge("approvals_open", "Approvals with no answer.", self.status.open_approvals)
+
+    def _usage(self) -> Iterator[Metric]:
+        ended = _counters("runs_finished", "Runs that have ended.", "agent", "status")
+        tokens = _counters("tokens", "Input includes cache reads and writes.", "agent", "kind")
+        cost = _counters("cost_dollars", "US dollars, where the price is known.", "agent")
+        for agent, totals in self.usage.items():
+            cost.add_metric([agent], totals.cost)
+            for status in ("succeeded", "failed", "cancelled"):
+                ended.add_metric([agent, status], getattr(totals, status))
+            for kind in ("input", "output", "cache_read", "cache_write"):
+                tokens.add_metric([agent, kind], getattr(totals, f"{kind}_tokens"))
+        yield from (ended, tokens, cost)
 
     def _holds(self) -> Iterator[Metric]:
         holds, runs = Counter[str](), Counter[str]()
@@ -61,6 +76,10 @@ class Metrics:
         yield _gauges("deliveries", "Deliveries that have not arrived.", "state", states)
         yield _gauge("audit_backlog", "Transitions not yet archived.", status.audit.waiting)
         yield _gauge("audit_oldest_seconds", "The age of the first.", status.audit.oldest_seconds)
+
+
+def _counters(name: str, about: str, *labels: str) -> CounterMetricFamily:
+    return CounterMetricFamily(f"wakeloop_{name}", about, labels=labels)
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

@@ -75,10 +75,10 @@ def _replication(info: dict[str, str], address: Address) -> Iterator[Finding]:
     if info.get("role") == "slave":
         fix = "Name the primary in WAKELOOP_REDIS_URL, or its sentinels."
         yield Finding("failure", subject, "This server is a replica.", fix)
-    elif address.has_sentinels and not replicas:
+    elif address.primary and not replicas:
         yield Finding("warning", subject, "There is no replica to fail over to.", "Start two.")
-    elif replicas and not address.replicas:
+    elif replicas and not (address.primary or address.replicas):
         said = "A failover loses the writes that have not reached a replica."
         yield Finding("warning", subject, said, "Add `?replicas=1` to WAKELOOP_REDIS_URL.")
     elif replicas:
-        yield Finding("ok", subject, f"Writes wait for {address.replicas} of {replicas} replicas.")
+        yield Finding("ok", subject, f"Writes wait for the replicas, of which it has {replicas}.")

@@ -62,12 +62,13 @@ class Address:
 
     @property
     def replicas(self) -> int:
-        """How many replicas must have a write before it counts as made."""
+        """How many replicas, at least, must have a write before it counts as made."""
         return self._parsed[1]
 
     @property
-    def has_sentinels(self) -> bool:
-        return "primary" in self._parsed[0]
+    def primary(self) -> Callable[[], tuple[str, int]] | None:
+        """Asks the sentinels, if there are any, for the primary's host and port."""
+        return self._parsed[0].get("primary")
 
     def __str__(self) -> str:
         parts = urlsplit(self.url)

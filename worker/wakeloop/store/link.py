@@ -27,7 +27,9 @@ class Link:
     def __init__(self, address: Address) -> None:
         self.address, self.prefix = address, address.prefix
         self._connection = address.pool().make_connection()  # type: ignore[no-untyped-call]
-        self._ask = self._ask_and_confirm if address.replicas else self._ask_primary
+        is_replicated = address.replicas or address.primary
+        self._ask = self._ask_and_confirm if is_replicated else self._ask_primary
+        self._keeping_up = 0
         self._loop = asyncio.get_running_loop()
         self._pending: list[_Pending] = []
         self._sender: asyncio.Task[None] | None = None
@@ -94,18 +96,39 @@ class Link:
                     replies.append(_translated(error))
 
     async def _ask_and_confirm(self, batch: list[_Pending], replies: list[Any]) -> None:
-        """Nobody hears a reply until the replicas have it, so a failover takes none back."""
-        # WAIT covers only what this connection wrote, and a repeated script may write nothing.
-        mark, wanted = pack(("PUBLISH", f"{self.prefix}replicated", "")), self.address.replicas
-        unused = self._loop.create_future()
-        wait = pack(("WAIT", wanted, _REPLICA_MILLISECONDS))
+        """Nobody hears a reply until the replicas have it, so a failover takes none back.
+
+        Every replica that has kept up is waited for, as any of them may be the one promoted.
+        """
+        least = self.address.replicas
+        wanted, unused = max(least, self._keeping_up), self._loop.create_future()
+        count, mark, wait = (
+            (pack(command), unused)
+            for command in (
+                ("WAIT", 0, 1),
+                # WAIT covers what this connection wrote, and a repeated script may write nothing.
+                ("PUBLISH", f"{self.prefix}replicated", ""),
+                ("WAIT", wanted, _REPLICA_MILLISECONDS),
+            )
+        )
         heard: list[Any] = []
-        await self._ask_primary([*batch, (mark, unused), (wait, unused)], heard)
-        if isinstance(confirmed := heard[-1], Exception):
+        await self._ask_primary([count, *batch, mark, wait], heard)
+        had_the_last, *answers, _, confirmed = heard
+        if isinstance(confirmed, Exception):
             raise confirmed
-        if confirmed < wanted:
-            raise StoreUnavailable(f"{confirmed} replicas answer, and the URL asks for {wanted}")
-        replies += heard[:-2]
+        self._keeping_up = confirmed if confirmed < wanted else max(confirmed, had_the_last)
+        if confirmed < wanted and await self._was_deposed():
+            await self._connection.disconnect(nowait=True)
+            raise exceptions.ConnectionError("another server has become the primary")
+        if confirmed < least:
+            raise StoreUnavailable(f"{confirmed} replicas answer, and the URL asks for {least}")
+        replies += answers
+
+    async def _was_deposed(self) -> bool:
+        """A primary goes on taking writes for some seconds after Sentinel has replaced it."""
+        if not (primary := self.address.primary):
+            return False
+        return await asyncio.to_thread(primary) != (self._connection.host, self._connection.port)
 
 
 def _translated(error: exceptions.ResponseError) -> Exception:
