@@ -1,0 +1,1 @@
+"""Times Wakeloop through the interfaces that users call. See docs/performance.md."""
