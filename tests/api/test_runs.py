@@ -75,6 +75,12 @@ def test_idempotency_keys_and_listing(project):
     assert last["next"] is None
     assert len(api.runs()) == 9
 
+    quoted = api.submit('Find  the\n"Needle".')
+    assert [run["title"] for run in api.runs(q='the "needle')] == ['Find the "Needle".']
+    assert [run["id"] for run in api.runs(id_prefix=quoted[:10])] == [quoted]
+    assert api.runs(id_prefix="*") == []
+    assert [agent["name"] for agent in api.get("/v1/agents").json()["items"]] == ["default"]
+
 
 def test_bad_requests_are_refused_with_their_cause_and_odd_ones_are_understood(project):
     api = project.serve()

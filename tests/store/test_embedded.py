@@ -3,16 +3,9 @@
 import os
 import stat
 
-import psutil
 import pytest
 
 from support.processes import eventually, is_alive
-
-
-def servers(project):
-    folder = str(project.folder / ".wakeloop" / "redis")
-    found = psutil.process_iter(["name", "cwd"])
-    return [p for p in found if p.info["cwd"] == folder and p.info["name"].endswith("-server")]
 
 
 def test_it_is_shared_restarted_and_stopped_and_its_data_outlives_it(bare_project, model):
@@ -22,11 +15,11 @@ def test_it_is_shared_restarted_and_stopped_and_its_data_outlives_it(bare_projec
     racing = [project.start("run", f"Hello {n}.", "--session", "s") for n in range(2)]
     worker = project.worker()
     assert [process.wait(90) for process in racing] == [0, 0]
-    [first] = servers(project)
+    [first] = project.embedded_servers()
 
     first.parent().kill()
     first.kill()
-    [second] = eventually(lambda: [p for p in servers(project) if p.pid != first.pid])
+    [second] = eventually(lambda: [p for p in project.embedded_servers() if p.pid != first.pid])
     keeper = second.ppid()
     worker.kill()
     eventually(lambda: not is_alive(second.pid) and not is_alive(keeper))

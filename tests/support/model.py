@@ -17,8 +17,8 @@ class StandIn:
     def plan(self, name, steps):
         self._http.put(f"/_plans/{name}", json=steps).raise_for_status()
 
-    def stats(self):
-        return self._http.get("/_stats").json()
+    def stats(self, times=False):
+        return self._http.get("/_stats?times" if times else "/_stats").json()
 
     def requests(self, tag):
         return self._http.get(f"/_requests/{tag}").json()

@@ -109,6 +109,11 @@ class Project:
         files = sorted(self.folder.glob(".wakeloop/audit/*.jsonl"))
         return [json.loads(line) for file in files for line in file.read_text().split("\n")[:-1]]
 
+    def embedded_servers(self):
+        folder = str(self.folder / ".wakeloop" / "redis")
+        found = psutil.process_iter(["name", "cwd"])
+        return [p for p in found if p.info["cwd"] == folder and p.info["name"].endswith("-server")]
+
     def close(self):
         for client in self._clients:
             client.close()

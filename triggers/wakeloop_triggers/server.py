@@ -10,6 +10,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.telemetry import TelemetryConfig
 from sse_starlette.sse import AppStatus
 
 from wakeloop.app import Wakeloop
@@ -18,9 +19,11 @@ from wakeloop.runtime.supervisor import Supervisor
 from wakeloop.runtime.upkeep import upkeep
 from wakeloop_triggers.api import wire
 from wakeloop_triggers.api.access import Tokens, main_token
+from wakeloop_triggers.api.agents import AgentsApi
 from wakeloop_triggers.api.approvals import ApprovalsApi
 from wakeloop_triggers.api.health import Health
 from wakeloop_triggers.api.runs import RunsApi
+from wakeloop_triggers.api.sessions import SessionsApi
 from wakeloop_triggers.deliveries.service import Deliveries
 from wakeloop_triggers.jobs.service import Jobs
 from wakeloop_triggers.mcp.service import McpService
@@ -33,6 +36,8 @@ SERVICES: list[type[Service]] = [
     Webhooks,
     RunsApi,
     ApprovalsApi,
+    SessionsApi,
+    AgentsApi,
     Jobs,
     Schedules,
     Notifications,
@@ -41,6 +46,13 @@ SERVICES: list[type[Service]] = [
     Health,
 ]
 _OPEN_REQUEST_SECONDS = 3
+# FastAPI's own spans would start a trace for every probe, and hold URLs, which can hold a token.
+_NO_TELEMETRY: TelemetryConfig = {
+    "tracing": False,
+    "metrics": False,
+    "logs": False,
+    "auto_configure": False,
+}
 
 
 class Server:
@@ -107,7 +119,13 @@ class Server:
 
     def _build_http(self) -> FastAPI:
         # FastAPI's own documentation pages load their scripts from the internet.
-        http = FastAPI(title="Wakeloop", version=version("wakeloop"), docs_url=None, redoc_url=None)
+        http = FastAPI(
+            title="Wakeloop",
+            version=version("wakeloop"),
+            docs_url=None,
+            redoc_url=None,
+            telemetry=_NO_TELEMETRY,
+        )
         http.state.tokens, http.state.supervisor = Tokens(self._app.settings, self.token), None
         wire.install(http)
         if origins := self._app.settings.api.cors:

@@ -179,6 +179,11 @@ class Roster:
         return self._servers[name]
 
     def _model(self, settings: ModelSettings) -> Model:
+        if settings.name.startswith("python:"):
+            model = resolve(settings.name.removeprefix("python:"), self._settings.folder)
+            if not isinstance(model, Model):
+                raise ConfigError(f"{settings.name!r} is not an instance of wakeloop.Model.")
+            return model
         key = settings.model_dump_json(), settings.api_key
         if key not in self._models:
             self._models[key] = create_model(settings)

@@ -60,6 +60,8 @@ class Run(msgspec.Struct, kw_only=True):
     metadata: dict[str, Any] = {}
     tenant: str | None = None
     origin: str
+    title: str = ""
+    """How its prompt begins."""
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -86,3 +88,16 @@ class Approval(msgspec.Struct, kw_only=True):
     state: Literal["open", "approved", "rejected", "expired", "withdrawn"] = "open"
     by: str | None = None
     reason: str | None = None
+
+
+class Session(msgspec.Struct):
+    agent: str
+    session: str
+    tenant: str | None
+    runs: int
+    latest: Run
+
+
+class SessionPage(msgspec.Struct):
+    items: list[Session]
+    next: str | None

@@ -58,13 +58,21 @@ class RunsApi(Service):
         agent: str | None = None,
         tenant: str | None = None,
         batch: str | None = None,
+        q: Annotated[
+            str | None,
+            Query(description="Words in a run's title, session, metadata, output or error."),
+        ] = None,
+        id_prefix: Annotated[str | None, Query(description="Instead of the other filters.")] = None,
         cursor: str | None = None,
         limit: Annotated[int, Query(ge=1, le=500)] = 50,
     ) -> Response:
         """Newest first. Pass `next` as `cursor` for the following page, until it is null."""
         by = {"session": session, "status": status, "agent": agent, "batch": batch}
         by["tenant"] = caller.within(tenant or None)
-        return reply(await self.app.store.runs.page(cursor=cursor, size=limit, **by))
+        if id_prefix:
+            found = await self.app.store.runs.starting_with(id_prefix, by["tenant"], limit)
+            return reply(RunPage(found, None))
+        return reply(await self.app.store.runs.page(cursor=cursor, size=limit, q=q, **by))
 
     async def get_run(
         self, run: str, caller: Reader, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0

@@ -40,12 +40,14 @@ def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") ->
     import uvloop
 
     from wakeloop.app import Wakeloop
+    from wakeloop.post.telemetry import configure_telemetry
 
     async def main() -> T:
         async with app:
             return await body(app)
 
     app = Wakeloop.load(config)
+    configure_telemetry()
     return uvloop.run(main())
 
 

@@ -100,7 +100,7 @@ async def _call(work: Work, request: Request, on_text: Callable[[str], None]) ->
         if text:
             on_text(text)
 
-    with work.host.tracer.chat(model) as traced:
+    with work.host.tracer.chat(model, request) as traced:
         try:
             async with asyncio.timeout_at(next_move + model.silence) as silence:
                 traced.append(await model.reply(request, on_progress))

@@ -120,8 +120,9 @@ class _Step:
     async def _call(self, call: ToolCall, tool: Tool, arguments: dict[str, Any]) -> _Result | Stop:
         context = context_for(self._work, tool.name, call.id, self._emitter(call, tool))
         try:
-            with self._work.host.tracer.tool(tool.name, call.id):
-                return await gate.content_of(await tool.call(arguments, context)), False
+            with self._work.host.tracer.tool(tool.name, call) as traced:
+                traced.append(await gate.content_of(await tool.call(arguments, context)))
+                return traced[0], False
         except Stop as wait:
             return wait
         except BaseException as error:  # Also sys.exit(): runs must not share a fate.

@@ -7,7 +7,7 @@ import msgspec
 
 from wakeloop.events import Event
 from wakeloop.intake.prompt import Prompt
-from wakeloop.messages import Usage
+from wakeloop.messages import ToolCall, Usage
 from wakeloop.models.base import BatchAnswer, Model, Reply, Request
 from wakeloop.runs import Approval, Run
 
@@ -68,10 +68,11 @@ class Memory(Protocol):
 
 
 class Tracer(Protocol):
-    def chat(self, model: Model) -> AbstractContextManager[list[Reply]]:
+    def chat(self, model: Model, request: Request) -> AbstractContextManager[list[Reply]]:
         """The reply, if there is one, is to be put in the list."""
 
-    def tool(self, name: str, call: str) -> AbstractContextManager[object]: ...
+    def tool(self, name: str, call: ToolCall) -> AbstractContextManager[list[Any]]:
+        """So is the result."""
 
 
 class Throttle(Protocol):

@@ -10,6 +10,7 @@ from wakeloop.config.api import ApiSettings, TokenSettings
 from wakeloop.config.destinations import DeliverySettings, DestinationSettings
 from wakeloop.config.mcp import McpSettings
 from wakeloop.config.notifications import NotificationSettings
+from wakeloop.config.records import AuditSettings, RetentionSettings
 from wakeloop.config.schedules import ScheduleSettings
 from wakeloop.config.tenants import TenantSettings
 from wakeloop.config.values import Duration, Name, Section
@@ -33,6 +34,8 @@ class Settings(Section):
     notifications: dict[Name, NotificationSettings] = {}
     destinations: dict[Name, DestinationSettings] = {}
     delivery: DeliverySettings = DeliverySettings()
+    audit: AuditSettings = AuditSettings()
+    retention: RetentionSettings = RetentionSettings()
     api: ApiSettings = ApiSettings()
     tokens: dict[Name, TokenSettings] = {}
     tenants: dict[str, TenantSettings] = {}

@@ -3,7 +3,7 @@
 from wakeloop.config.settings import Settings
 from wakeloop.intake.prompt import Prompt
 from wakeloop.post.delivery import check_destinations
-from wakeloop.post.telemetry import current_traceparent
+from wakeloop.post.telemetry import submitting
 from wakeloop.store.store import Store
 from wakeloop.store.submission import Receipt
 
@@ -14,7 +14,8 @@ async def submit(
     """Store a prompt. A `local` run is left to this process, and no worker takes it."""
     agent = settings.agent_name(prompt.agent)
     check_destinations(prompt.deliver, settings)
-    if not prompt.traceparent and (traceparent := current_traceparent()):
-        prompt = prompt.model_copy(update={"traceparent": traceparent})
     queue, owner = settings.agents[agent].queue, store.process if local else None
-    return await store.submission.submit(prompt, agent, queue, owner)
+    with submitting(prompt.origin, prompt.traceparent) as traceparent:
+        if traceparent != prompt.traceparent:
+            prompt = prompt.model_copy(update={"traceparent": traceparent})
+        return await store.submission.submit(prompt, agent, queue, owner)

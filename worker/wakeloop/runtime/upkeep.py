@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from wakeloop.config.settings import Settings
-from wakeloop.errors import StoreUnavailable
+from wakeloop.errors import StoreUnavailable, WakeloopError
 from wakeloop.post.audit.archiver import Archiver
+from wakeloop.post.audit.archives import ArchiveError
 from wakeloop.post.delivery.sender import Sender
 from wakeloop.post.logs import log
+from wakeloop.post.retention import Retention
 from wakeloop.store.store import Store
 
 Chore = Callable[[], Awaitable[object]]
@@ -43,6 +45,9 @@ async def upkeep(settings: Settings, store: Store) -> AsyncIterator[None]:
         (0.5, archiver.in_turn),
         (5, lambda: asyncio.to_thread(store.address.revive)),
     ]
+    if keep := settings.retention.keep:
+        retention = Retention(settings, store)
+        chores.append((retention.interval(keep), lambda: retention.delete_old(keep)))
     try:
         async with AsyncExitStack() as stack:
             # With no file there is nowhere to deliver to, and alerts are for a process with one.
@@ -54,7 +59,7 @@ async def upkeep(settings: Settings, store: Store) -> AsyncIterator[None]:
             stack.push_async_callback(_stop, tasks)
             yield
     finally:
-        with suppress(StoreUnavailable):  # The entries stay in Redis for the next process.
+        with suppress(StoreUnavailable, ArchiveError, OSError):  # The entries wait in Redis.
             await archiver.drain()
 
 
@@ -73,7 +78,7 @@ async def every(seconds: float, chore: Chore) -> None:
             last_failure = None
         except Exception as error:
             if type(error) is not last_failure:
-                expected = isinstance(error, StoreUnavailable | OSError)
+                expected = isinstance(error, WakeloopError | OSError)
                 log.error("upkeep.failed", error=str(error), exc_info=not expected)
             last_failure = type(error)
         await asyncio.sleep(seconds)

@@ -10,11 +10,12 @@ from typing import Literal
 import msgspec
 
 from wakeloop.batches import Batch, BatchPage, LineResult
-from wakeloop.errors import InvalidInput, NotFound
+from wakeloop.errors import NotFound
 from wakeloop.intake.prompt import BatchRequest
 from wakeloop.runs import RunError
 from wakeloop.store import records
 from wakeloop.store.link import persistently
+from wakeloop.store.runs import page_of_ids
 from wakeloop.store.store import Store
 from wakeloop.store.submission import OBJECTIONS
 from wakeloop.text import clean
@@ -48,12 +49,20 @@ class Batches:
         return _decode(status)
 
     async def page(self, tenant: str | None, cursor: str | None, size: int) -> BatchPage:
-        if cursor and not (cursor.isascii() and cursor.isdecimal()):
-            raise InvalidInput("The cursor must be the `next` of an earlier page.")
-        bound = f"({cursor}" if cursor else "+inf"
-        ids, *following = await self._link.run("list_runs", bound, size, _index(tenant))
-        items = await asyncio.gather(*(self.get(batch.decode()) for batch in ids))
-        return BatchPage(items, following[0][1:].decode() if following else None)
+        ids, following = await page_of_ids(self._link, [_index(tenant)], cursor, size)
+        return BatchPage(await asyncio.gather(*map(self.get, ids)), following)
+
+    async def all(self, tenant: str | None = None) -> AsyncIterator[Batch]:
+        cursor: str | None = ""
+        while cursor is not None:
+            page = await self.page(tenant, cursor, 200)
+            cursor = page.next
+            for batch in page.items:
+                yield batch
+
+    async def delete(self, batch: Batch) -> None:
+        """Its runs stay."""
+        await self._link.run("delete_batch", batch.id, _index(None), _index(batch.tenant))
 
     async def ended(self, batch: str) -> Batch:
         with self._store.channels.listen(f"ended:{batch}") as listener:
@@ -78,11 +87,11 @@ class Batches:
         if reason := refusal_in(verdict):
             return LineResult(line, "refused", error=RunError("refused", reason))
         outcome, _, run = verdict.partition(" ")
-        result = LineResult(line, "duplicate", run)
-        if outcome == "accepted":
-            return LineResult.of(line, await self._store.runs.get(run))
+        result = LineResult(line, "failed", run, error=RunError("deleted", "The run was deleted."))
         with suppress(NotFound):
             result = LineResult.of(line, await self._store.runs.get(run))
+        if outcome == "accepted":
+            return result
         return msgspec.structs.replace(result, status="duplicate", cost=None)
 
 

@@ -149,7 +149,8 @@ class RunJournal:
         if length:
             text, offset = b"".join(filter(None, chunks)).decode(), start % _CHUNK
             return text[offset : offset + size], int(length)
-        event = events.decode_event(await self._link.call("LINDEX", f"{session}:journal", number))
+        entry = await self._link.call("LINDEX", f"{session}:journal", number)
+        event = events.decode_event(entry) if entry else None  # Retention blanks old entries.
         if not isinstance(event, events.ToolFinished):
             return None
         text = text_of(event.content, "\n")

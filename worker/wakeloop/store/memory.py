@@ -11,7 +11,7 @@ MAX_FACTS = 10_000
 class StoredMemory:
     def __init__(self, link: Link, claim: Claim) -> None:
         self._link, self._lease = link, claim.lease
-        self._key = f"memory:{records.digest(claim.prompt.tenant, claim.agent)}"
+        self._key = _key(claim.prompt.tenant, claim.agent)
 
     async def write(self, name: str, text: str | None) -> bool:
         fields = self._lease.sid, self._lease.token, self._key, name, text or "", MAX_FACTS
@@ -24,3 +24,12 @@ class StoredMemory:
     async def cancel_wake(self, name: str) -> bool:
         fields = self._lease.sid, self._lease.token, name
         return bool(await persistently(lambda: self._link.run("cancel_wake", *fields)))
+
+
+async def forget_all(link: Link, tenant: str | None, agent: str) -> None:
+    key = link.prefix + _key(tenant, agent)
+    await link.call("UNLINK", key, f"{key}:versions")
+
+
+def _key(tenant: str | None, agent: str) -> str:
+    return f"memory:{records.digest(tenant, agent)}"

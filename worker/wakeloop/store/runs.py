@@ -1,9 +1,10 @@
 """Reads, lists, follows and cancels runs."""
 
 import asyncio
+import re
 import typing
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -57,17 +58,37 @@ class Runs:
         [encoded] = await self._read(run, "prompt")
         return decode_prompt(encoded)
 
-    async def page(self, *, cursor: str | None = None, size: int = 50, **by: str | None) -> RunPage:
+    async def page(
+        self, *, cursor: str | None = None, size: int = 50, q: str | None = None, **by: str | None
+    ) -> RunPage:
         """Newest first. `by` takes status, session, agent, tenant and batch."""
         if (status := by.get("status")) and status not in (known := typing.get_args(Status)):
             raise InvalidInput(f"There is no status {status!r}. {suggest(status, known)}")
-        if cursor and not (cursor.isascii() and cursor.isdecimal()):
-            raise InvalidInput("The cursor must be the `next` of an earlier page.")
         indexes = [records.index(kind, clean(value)) for kind, value in by.items() if value]
-        bound = f"({cursor}" if cursor else "+inf"
-        ids, *following = await self._link.run("list_runs", bound, size, *(indexes or ["runs"]))
-        items = await asyncio.gather(*(self.get(run.decode()) for run in ids))
-        return RunPage(items, following[0][1:].decode() if following else None)
+        ids, following = await page_of_ids(self._link, indexes or ["runs"], cursor, size, q or "")
+        return RunPage(await self.those(ids), following)
+
+    async def starting_with(self, prefix: str, tenant: str | None, most: int) -> list[Run]:
+        key = self._link.prefix + (records.index("tenant", tenant) if tenant else "runs")
+        cursor, ids = b"0", set[str]()
+        while len(ids) < most and re.fullmatch("[0-9a-f]+", prefix):
+            cursor, found = await self._link.call(
+                "ZSCAN", key, cursor, "MATCH", f"{prefix}*", "COUNT", 10_000
+            )
+            ids.update(run.decode() for run in found[::2])
+            if cursor == b"0":
+                break
+        return await self.those(sorted(ids)[:most])
+
+    async def those(self, ids: Iterable[str]) -> list[Run]:
+        """The runs, less any that have just been deleted."""
+
+        async def find(run: str) -> Run | None:
+            with suppress(NotFound):
+                return await self.get(run)
+            return None
+
+        return [run for run in await asyncio.gather(*map(find, ids)) if run]
 
     async def cancel(self, run: str, by: str) -> None:
         await self._link.run("cancel", clean(run), by)
@@ -146,6 +167,18 @@ class Follower:
                 yield position, decode_event(entry)
             if not entries:
                 return
+
+
+async def page_of_ids(
+    link: Link, indexes: list[str], cursor: str | None, size: int, search: str = ""
+) -> tuple[list[str], str | None]:
+    """What is in all of the indexes, newest first, and the cursor for the next page."""
+    if cursor and not (cursor.isascii() and cursor.isdecimal()):
+        raise InvalidInput("The cursor must be the `next` of an earlier page.")
+    bound = f"({cursor}" if cursor else "+inf"
+    as_stored = msgspec.json.encode(clean(search))[1:-1]
+    ids, *following = await link.run("list_runs", bound, size, as_stored, *indexes)
+    return [found.decode() for found in ids], following[0][1:].decode() if following else None
 
 
 def decode_prompt(encoded: bytes) -> Prompt:

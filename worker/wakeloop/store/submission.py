@@ -42,6 +42,7 @@ class Entry(msgspec.Struct):
         session, tenant, encoded = prompt.session or run, prompt.tenant, prompt.encode()
         subject = {"agent": agent, "session": session, "tenant": tenant}
         about = subject | {"origin": prompt.origin, "metadata": prompt.metadata}
+        about["title"] = clip(" ".join(prompt.prompt[:300].split()), 120)
         audited = records.audit_fields({"run": run} | subject)
         key, line = prompt.idempotency_key, prompt.line
         digest = prompt.digest() if key or line else ""

@@ -14,16 +14,13 @@ cli.command(audit)
 @audit.command
 def verify(*, config: Config = None) -> int:
     """Check that no entry was edited, removed or reordered, and that the end is not cut off."""
-    import msgspec
-
     from wakeloop.post.audit import verify as checking
-    from wakeloop.post.audit.archiver import archive_folder
-    from wakeloop.post.audit.chain import Head
+    from wakeloop.post.audit.archives import open_archive
+    from wakeloop.post.audit.chain import decode_head
 
     async def check(app: "Wakeloop") -> checking.Verdict:
         stored, _ = await app.store.audit.read(1)
-        head = msgspec.json.decode(stored, type=Head) if stored else None
-        return checking.verify(archive_folder(app.settings), head)
+        return checking.verify(open_archive(app.settings), decode_head(stored))
 
     verdict = with_app(config, check)
     for problem in verdict.problems:

@@ -35,7 +35,6 @@ def run(
 
     from wakeloop.errors import InvalidInput
     from wakeloop.intake.prompt import Attachment, Job, Prompt
-    from wakeloop.post.telemetry import configure_telemetry
     from wakeloop_triggers.cli.local_run import run_here
     from wakeloop_triggers.cli.progress import Progress
 
@@ -47,7 +46,6 @@ def run(
         fields | {"attachments": [*map(Attachment.from_file, attach)], "deliver": deliver}
     )
     asked, progress = Prompt.of(job, origin="cli", caller=common.operator()), Progress()
-    configure_telemetry()
     try:
         result = common.with_app(config, lambda app: run_here(app, asked, progress))
     except (KeyboardInterrupt, asyncio.CancelledError):

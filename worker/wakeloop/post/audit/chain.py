@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 import msgspec
 
 _HASH_FIELD = b',"hash":"'
-_SEGMENT_BYTES = 64 * 2**20
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -26,10 +25,14 @@ class Head(msgspec.Struct, frozen=True):
 
     @property
     def file(self) -> str:
-        return f"{self.chain}.{self.segment:06}.jsonl"
+        return f"{self.chain}.{self.segment:010}.jsonl"
 
 
-def entries_of(items: Iterable[bytes]) -> Iterator[bytes]:
+def decode_head(stored: bytes) -> Head | None:
+    return msgspec.json.decode(stored, type=Head) if stored else None
+
+
+def _entries_of(items: Iterable[bytes]) -> Iterator[bytes]:
     """Split the store's items into entries, each with its time."""
     for item in items:
         milliseconds, *lines = item.split(b"\n")
@@ -38,16 +41,16 @@ def entries_of(items: Iterable[bytes]) -> Iterator[bytes]:
         yield from (stamp + line for line in lines)
 
 
-def extend(head: Head, entries: Iterable[bytes]) -> tuple[bytes, Head]:
+def extend(head: Head, items: Iterable[bytes], file_bytes: int) -> tuple[bytes, Head]:
     """The lines that follow `head`, and the head after them. Equal input gives equal bytes."""
     seq, last, lines = head.seq, head.hash, []
-    for entry in entries:
+    for entry in _entries_of(items):
         seq += 1
         body = b'{"seq":%d,%s' % (seq, entry)
         last = link(last, body)
         lines.append(b'%s%s%s"}\n' % (body, _HASH_FIELD, last.encode()))
     data = b"".join(lines)
-    if (offset := head.offset + len(data)) > _SEGMENT_BYTES:
+    if (offset := head.offset + len(data)) > file_bytes:
         return data, Head(head.chain, seq, last, head.segment + 1)
     return data, Head(head.chain, seq, last, head.segment, offset)
 

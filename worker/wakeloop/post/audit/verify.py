@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
 from wakeloop.post.audit import chain
+from wakeloop.post.audit.archives import Archive
 from wakeloop.post.audit.chain import Head
 
 
@@ -20,33 +20,36 @@ class _Opening(msgspec.Struct):
     after: Head | None = None
 
 
-def verify(folder: Path, head: Head | None) -> Verdict:
+def verify(archive: Archive, head: Head | None) -> Verdict:
     """`head` is the store's. Without it, a cut at the very end cannot be seen."""
-    files: dict[str, list[Path]] = defaultdict(list)
-    for path in sorted(folder.glob("*.jsonl")):
-        files[path.name.partition(".")[0]].append(path)
-    marks = [mark for mark in (head, *map(_earlier_end, files.values())) if mark and mark.seq]
+    files: dict[str, list[str]] = defaultdict(list)
+    for file in sorted(archive.names()):
+        files[file.partition(".")[0]].append(file)
+    ends = [_earlier_end(archive, first) for first, *_ in files.values()]
+    marks = [mark for mark in (head, *ends) if mark and mark.seq]
     verdict = Verdict()
     for name in sorted({*files, *(mark.chain for mark in marks)}):
         expected = {mark.seq: mark.hash for mark in marks if mark.chain == name}
-        count, problem = _check_chain(name, files[name], expected)
+        count, problem = _check_chain(archive, name, files[name], expected)
         verdict.entries += count
         verdict.problems += [problem] if problem else []
     return verdict
 
 
-def _earlier_end(paths: list[Path]) -> Head | None:
-    with paths[0].open("rb") as file:
+def _earlier_end(archive: Archive, name: str) -> Head | None:
+    with archive.open(name) as file:
         try:
             return msgspec.json.decode(file.readline(), type=_Opening).after
         except ValueError:
             return None  # Checking the chain reports this line.
 
 
-def _check_chain(name: str, paths: list[Path], expected: dict[int, str]) -> tuple[int, str | None]:
+def _check_chain(
+    archive: Archive, name: str, paths: list[str], expected: dict[int, str]
+) -> tuple[int, str | None]:
     seq, last = 0, ""
     for path in paths:
-        with path.open("rb") as file:
+        with archive.open(path) as file:
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"}\n") and seq >= max(expected, default=seq + 1):
                     break  # An archiver is writing this line, past the head.
@@ -54,7 +57,7 @@ def _check_chain(name: str, paths: list[Path], expected: dict[int, str]) -> tupl
                 seq += 1
                 if not found or expected.get(seq, found) != found:
                     what = "an entry was edited, removed or reordered"
-                    return seq - 1, f"{path.name}, line {number}: {what}."
+                    return seq - 1, f"{path}, line {number}: {what}."
                 last = found
     if seq < (end := max(expected, default=0)):
         return seq, f"Chain {name} is cut off: it has {seq} of {end} entries."

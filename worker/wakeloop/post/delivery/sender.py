@@ -14,6 +14,7 @@ from wakeloop.post.delivery.compose import compose
 from wakeloop.post.delivery.entries import Destination, is_known, resolve
 from wakeloop.post.delivery.message import Message, Undelivered
 from wakeloop.post.logs import log
+from wakeloop.post.telemetry import delivering, is_tracing
 from wakeloop.redaction import redact
 from wakeloop.store.alerts import Alerts
 from wakeloop.store.link import persistently
@@ -96,7 +97,8 @@ class Sender:
             destination = resolve(parcel.entry, self._settings)
             if not (message := await compose(parcel, destination, self._settings, self._store)):
                 return "unwanted", "", 0
-            await self._send_under_lease(parcel, destination, message)
+            with delivering(destination.settings.medium, parcel.id, await self._trace_of(parcel)):
+                await self._send_under_lease(parcel, destination, message)
         except Undelivered as error:
             return self._after(error, parcel)
         except (InvalidInput, NotFound) as error:
@@ -108,6 +110,11 @@ class Sender:
         except Exception as error:  # A library's own words may hold the URL.
             return self._after(Undelivered(f"Sending raised {type(error).__name__}."), parcel)
         return "delivered", "", 0
+
+    async def _trace_of(self, parcel: Parcel) -> str | None:
+        if parcel.run and is_tracing():
+            return (await self._store.runs.prompt(parcel.run)).traceparent
+        return None
 
     async def _send_under_lease(
         self, parcel: Parcel, destination: Destination, message: Message

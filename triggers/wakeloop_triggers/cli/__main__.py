@@ -1,0 +1,3 @@
+from wakeloop_triggers.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`wakeloop demo`: the whole path, on a project of its own."""

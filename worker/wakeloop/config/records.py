@@ -1,0 +1,22 @@
+"""The `[audit]` and `[retention]` tables: where records are kept, and for how long."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from wakeloop.config.values import Duration, LocalPath, Section
+
+
+class AuditSettings(Section):
+    path: LocalPath | None = None
+    url: str | None = Field(None, pattern=r"^s3://[^/]+")
+
+    @model_validator(mode="after")
+    def _check_one_place(self) -> Self:
+        if self.path and self.url:
+            raise ValueError("give either path or url.")
+        return self
+
+
+class RetentionSettings(Section):
+    keep: Duration | None = None

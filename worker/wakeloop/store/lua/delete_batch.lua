@@ -1,0 +1,3 @@
+-- Arguments: batch, then its indexes.
+call('UNLINK', batch_key(ARGV[2]), lines_key(ARGV[2]))
+for n = 3, #ARGV do call('ZREM', prefix .. ARGV[n], ARGV[2]) end
