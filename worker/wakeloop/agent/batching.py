@@ -35,7 +35,7 @@ async def collect(work: Work, name: str) -> tuple[Reply, float | None] | None:
         work.tally.batched = None
         return None
     if answer.reply:
-        with work.host.tracer.chat(work.model) as traced:
+        with work.host.tracer.chat(work.model, None) as traced:
             traced.append(answer.reply)
         if not (work.host.probing or "").startswith(COURIER):
             work.lift_hold()

@@ -68,7 +68,7 @@ class Memory(Protocol):
 
 
 class Tracer(Protocol):
-    def chat(self, model: Model, request: Request) -> AbstractContextManager[list[Reply]]:
+    def chat(self, model: Model, request: Request | None) -> AbstractContextManager[list[Reply]]:
         """The reply, if there is one, is to be put in the list."""
 
     def tool(self, name: str, call: ToolCall) -> AbstractContextManager[list[Any]]:

@@ -74,7 +74,7 @@ class Spans:
     ) -> AbstractContextManager[list[Outcome]]:
         return self._run(agent, session, run, traceparent) if self._on else nullcontext([])
 
-    def chat(self, model: Model, request: Request) -> AbstractContextManager[list[Reply]]:
+    def chat(self, model: Model, request: Request | None) -> AbstractContextManager[list[Reply]]:
         return self._chat(model, request) if self._on else nullcontext([])
 
     def tool(self, name: str, call: ToolCall) -> AbstractContextManager[list[Any]]:
@@ -94,7 +94,7 @@ class Spans:
                     _mark_failed(span, outcome.error.type)
 
     @contextmanager
-    def _chat(self, model: Model, request: Request) -> Iterator[list[Reply]]:
+    def _chat(self, model: Model, request: Request | None) -> Iterator[list[Reply]]:
         replies: list[Reply] = []
         names = {"operation.name": "chat", "provider.name": model.provider}
         attributes = _gen_ai(names | {"request.model": model.name})
@@ -109,7 +109,7 @@ class Spans:
                     "usage.cache_write.input_tokens": reply.usage.cache_write_tokens,
                 }
                 if self._content:
-                    found["input.messages"] = _messages(request.messages)
+                    found["input.messages"] = _messages(request.messages if request else [])
                     found["output.messages"] = _messages([Message("assistant", reply.blocks)])
                 span.set_attributes(_gen_ai(found))
 
