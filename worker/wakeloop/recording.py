@@ -1,0 +1,134 @@
+"""A run, step by step: what the model said, and what became of each of its calls."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from wakeloop import events
+from wakeloop.agent.toolbox import meant_by
+from wakeloop.errors import InvalidInput
+from wakeloop.intake.prompt import Prompt
+from wakeloop.messages import ToolCall, Usage
+from wakeloop.redaction import redact
+from wakeloop.runs import Run
+from wakeloop.store.channels import Listener
+from wakeloop.store.runs import Follower
+from wakeloop.store.store import Store
+
+_KEPT_OF_A_PROMPT = {"prompt", "attachments", "payload", "metadata", "tenant", "limits"}
+_KEPT_OF_A_PROMPT |= {"origin", "depth", "wakes"}
+_FAILURES_THAT_REPLAY = {"invalid_output", "max_tokens", "refusal", "unknown_stop", "done_when"}
+_FAILURES_THAT_REPLAY |= {f"{n}_limit" for n in ("steps", "repeats", "cost", "tokens", "reworks")}
+
+
+class Call(msgspec.Struct, kw_only=True, omit_defaults=True):
+    tool: str
+    arguments: dict[str, Any]
+    problem: str | None = None
+    """Why the model's arguments could not be read."""
+    decision: str | None = None
+    """allow, ask or deny. None if the call did not get that far, as with invalid arguments."""
+    approval: str | None = None
+    """approved, rejected or expired, once it is settled."""
+    ran: bool = False
+    result: str | None = None
+    """What the model was told."""
+    is_error: bool = False
+
+
+class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
+    text: str = ""
+    calls: list[Call] = []
+    stop: str
+    usage: Usage = Usage()
+    verdict: str | None = None
+
+
+class Ending(msgspec.Struct, omit_defaults=True):
+    status: str
+    stop_reason: str | None = None
+    error: str | None = None
+    output: Any = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Ending":
+        return cls(run.status, run.stop_reason, run.error.type if run.error else None, run.output)
+
+
+class Recording(msgspec.Struct, kw_only=True):
+    run: str
+    started_at: datetime
+    prompt: dict[str, Any]
+    steps: list[Step]
+    ending: Ending
+
+    def encode(self) -> bytes:
+        """Indented for people to read and edit, and without the secrets that this process knows."""
+        compact = msgspec.json.encode(_redacted(msgspec.to_builtins(self)))
+        return msgspec.json.format(compact) + b"\n"
+
+
+async def record(store: Store, run_id: str) -> Recording:
+    run, prompt = await store.runs.get(run_id), await store.runs.prompt(run_id)
+    if not run.ended:
+        raise InvalidInput(f"Run {run.id} is still {run.status}. Record it once it has ended.")
+    cause = run.error.type if run.error else run.status
+    if not run.started_at or cause not in ("succeeded", *_FAILURES_THAT_REPLAY):
+        raise InvalidInput(
+            f"Run {run.id} ended as {cause!r}, which its model's replies did not bring about, "
+            "so no replay could end the same way. Retry it, and record the new run."
+        )
+    return Recording(
+        run=run.id,
+        started_at=run.started_at,
+        prompt=_kept(prompt) | {"agent": run.agent, "session": run.session},
+        steps=steps_of(await journal_of(store, run.id)),
+        ending=Ending.of(run),
+    )
+
+
+async def journal_of(store: Store, run: str) -> list[events.Event]:
+    follower = Follower(store.runs, store.link, run, Listener())  # No subscription is needed.
+    return [event async for _, event in follower.stored()]
+
+
+def steps_of(journal: Iterable[events.Event]) -> list[Step]:
+    steps: list[Step] = []
+    calls: dict[str, Call] = {}
+    for event in journal:
+        match event:
+            case events.ModelReplied(_, blocks, stop, usage):
+                calls = {block.id: _call(block) for block in blocks if isinstance(block, ToolCall)}
+                steps.append(Step(text=event.text, calls=[*calls.values()], stop=stop, usage=usage))
+            case events.PermissionChecked():
+                calls[event.call].decision = event.decision
+            case events.ApprovalAnswered():
+                calls[event.call].approval = event.state
+            case events.ToolStarted():
+                calls[event.call].ran = True
+            case events.ToolFinished():
+                calls[event.call].result, calls[event.call].is_error = event.text, event.is_error
+            case events.Evaluated():
+                steps[-1].verdict = event.verdict
+    return steps
+
+
+def _call(block: ToolCall) -> Call:
+    tool, arguments = meant_by(block)
+    if not isinstance(arguments, dict):
+        tool, arguments = block.name, block.arguments
+    return Call(tool=tool, arguments=arguments, problem=block.problem)
+
+
+def _kept(prompt: Prompt) -> dict[str, Any]:
+    return prompt.model_dump(mode="json", include=_KEPT_OF_A_PROMPT, exclude_unset=True)
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_redacted(key): _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value

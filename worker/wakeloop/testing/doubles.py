@@ -1,0 +1,190 @@
+"""What stands in for an agent's model and tools. All else about the agent stays as configured."""
+
+import inspect
+import shutil
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel
+
+from wakeloop.agent.permissions import Permissions
+from wakeloop.agent.spec import AgentSpec
+from wakeloop.agent.toolbox import Outfitter
+from wakeloop.config.agents import AgentSettings
+from wakeloop.config.models import ModelSettings
+from wakeloop.config.settings import Settings
+from wakeloop.messages import Text, Usage
+from wakeloop.models.base import Capacity, Model, Reply, Request
+from wakeloop.models.scripted import Line, ScriptedModel
+from wakeloop.tools.base import Tool, ToolContext, ToolSource
+from wakeloop.tools.builtins import BUILTIN_NAMES, builtin_tools
+
+Said = Line | dict[str, Any] | BaseModel
+Cue = Said | Callable[[Request], Said]
+ToolBody = Callable[[dict[str, Any], ToolContext], Awaitable[Any]]
+_WINDOW = 1_000_000
+_NOT_COPIED = ".env", ".wakeloop", ".venv", "node_modules"
+
+
+class ScriptEnded(AssertionError):
+    """An agent asked for more replies than the test gave it."""
+
+
+class Doubles:
+    def __init__(self, settings: Settings, scratch: Path, *, live: bool, mcp: bool) -> None:
+        self._settings, self._scratch, self._live, self._mcp = settings, scratch, live, mcp
+        self.scripts: defaultdict[str, deque[Cue]] = defaultdict(deque)
+        self.replacements: dict[str, ToolBody] = {}
+        self.requests: list[Request] = []
+        self.failures: list[AssertionError] = []
+        """The loop would only tell the model of these, so they are kept for the test."""
+
+    def fitted(self, spec: AgentSpec) -> AgentSpec:
+        agent, old = self._settings.agents[spec.name], spec.outfitter
+        confined = cache(lambda: self._builtins(agent))
+
+        def tool(real: Tool) -> Tool:
+            if (name := real.name) in BUILTIN_NAMES and name in agent.tools:
+                real = replace(real, call=lambda *given: confined()[name].call(*given))
+            return self.replaceable(real)
+
+        outfitter = replace(
+            old,
+            tools=[*map(tool, old.tools)],
+            own=[*map(self.replaceable, old.own)],
+            sources=[(_Server(self, *each, self._mcp), "*") for each in old.sources],
+            # Rules were checked at the start. Those for a server that is left off match nothing.
+            permissions=old.permissions if self._mcp else Permissions([], [], []),
+        )
+        if self._live:
+            return replace(spec, outfitter=outfitter, batched=False)
+        model = _Scripted(self, spec.name, outfitter, spec.model, agent.model)
+        fallback = spec.fallback and _Scripted(
+            self, spec.name, outfitter, spec.fallback, agent.fallback or agent.model
+        )
+        return replace(spec, outfitter=outfitter, model=model, fallback=fallback, batched=False)
+
+    def replaceable(self, real: Tool) -> Tool:
+        async def call(arguments: dict[str, Any], context: ToolContext) -> Any:
+            if not (body := self.replacements.get(real.name)):
+                return await real.call(arguments, context)
+            with self._noting_failures():
+                return await body(arguments, context)
+
+        return replace(real, call=call)
+
+    def next_line(self, agent: str, request: Request) -> Line:
+        self.requests.append(msgspec.structs.replace(request, messages=list(request.messages)))
+        with self._noting_failures():
+            if not self.scripts[agent]:
+                raise ScriptEnded(
+                    f"Agent {agent!r} needs another reply, and its script has ended. "
+                    f"Add one with script(). It was last told: {_last_words(request)!r:.1000}"
+                )
+            cue = self.scripts[agent].popleft()
+            said = cue(request) if callable(cue) else cue
+        if isinstance(said, BaseModel):
+            return said.model_dump_json(by_alias=True)
+        return msgspec.json.encode(said).decode() if isinstance(said, dict) else said
+
+    @contextmanager
+    def _noting_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except AssertionError as failure:
+            self.failures.append(failure)
+            raise
+
+    def _builtins(self, agent: AgentSettings) -> dict[str, Tool]:
+        """They work in the scratch folder. A fixed workspace is copied there."""
+        workspace, file = agent.workspace, self._settings.file
+        if workspace.path:
+            copy = self._scratch / str(hash(workspace.path))
+            if workspace.path.is_dir() and not copy.exists():
+                ignored = shutil.ignore_patterns(*_NOT_COPIED, *([file.name] if file else []))
+                shutil.copytree(workspace.path, copy, symlinks=True, ignore=ignored)
+            workspace = workspace.model_copy(update={"path": copy})
+        return builtin_tools(
+            workspace=workspace,
+            shell=agent.shell,
+            fetch=agent.fetch,
+            folder=self._scratch,
+            config_file=file,
+        )
+
+
+def body_of(replacement: Any) -> ToolBody:
+    """A function gets the real tool's arguments, an exception is raised, and all else returned."""
+
+    async def body(arguments: dict[str, Any], context: ToolContext) -> Any:
+        if isinstance(replacement, BaseException):
+            raise replacement
+        if not callable(replacement):
+            return replacement
+        if "context" in inspect.signature(replacement).parameters:
+            arguments = {"context": context, **arguments}
+        value = replacement(**arguments)
+        return await value if inspect.isawaitable(value) else value
+
+    return body
+
+
+class _Scripted(ScriptedModel):
+    """It has the name, prices and rate of the model that it stands in for."""
+
+    def __init__(
+        self, doubles: Doubles, agent: str, outfitter: Outfitter, real: Model, own: ModelSettings
+    ) -> None:
+        super().__init__(lambda request: doubles.next_line(agent, request))
+        self.name, self.rate = real.name, real.rate
+        self._outfitter, self._real, self._settings = outfitter, real, own
+
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        if request.prefix != (await self._outfitter.toolbox()).prefix:
+            return Reply([Text("A summary of the earlier conversation.")])
+        return await super().reply(request, on_text)
+
+    async def capacity(self) -> Capacity:
+        window = self._settings.window or _WINDOW
+        return Capacity(window, self._settings.max_tokens or min(8192, window // 4))
+
+    def cost(self, usage: Usage) -> float | None:
+        return self._real.cost(usage) if usage.total_tokens else 0
+
+
+@dataclass
+class _Server:
+    """An MCP server that is left off has just the tools that the test has replaced."""
+
+    doubles: Doubles
+    real: ToolSource
+    pattern: str
+    is_on: bool
+
+    def __post_init__(self) -> None:
+        self.name = self.real.name
+
+    async def tools(self) -> Sequence[Tool]:
+        if self.is_on:
+            served = await self.real.tools()
+        else:
+            served = [
+                Tool(name, name, {"type": "object"}, dict, body, asks=True)
+                for name, body in self.doubles.replacements.items()
+                if name.startswith(f"{self.name}__")
+            ]
+        return [self.doubles.replaceable(t) for t in served if fnmatchcase(t.name, self.pattern)]
+
+    async def aclose(self) -> None:
+        """The roster closes the real one."""
+
+
+def _last_words(request: Request) -> str:
+    return "\n".join(filter(None, (getattr(b, "text", "") for b in request.messages[-1].blocks)))

@@ -1,0 +1,147 @@
+"""Does in one loop, and only when asked, what a server and a worker do all the time."""
+
+import asyncio
+import copy
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from time_machine import Traveller
+
+from wakeloop.app import Wakeloop
+from wakeloop.errors import NotFound, suggest
+from wakeloop.post.delivery.entries import Destination
+from wakeloop.post.delivery.message import Message
+from wakeloop.post.delivery.sender import Sender
+from wakeloop.recording import journal_of
+from wakeloop.runs import Run
+from wakeloop.runtime.executor import Executor
+from wakeloop.runtime.upkeep import Rescuer
+from wakeloop.store.in_memory import InMemoryStore
+from wakeloop.store.leases import Lease
+from wakeloop.testing.doubles import Doubles
+from wakeloop.testing.observed import Delivered, ObservedRun
+from wakeloop_triggers.routes.flushing import _flush as flush
+from wakeloop_triggers.routes.route import Route
+from wakeloop_triggers.schedules.catalogue import Catalogue
+from wakeloop_triggers.schedules.schedule import Schedule
+from wakeloop_triggers.webhooks.hook import Hook
+
+INSTANT = timedelta(milliseconds=1)  # The store tells no shorter times apart.
+_PAGE = 10
+
+
+class Engine(Wakeloop):
+    """Make it inside the event loop. Runs are carried out one at a time, in a fixed order."""
+
+    def __init__(self, project: Wakeloop, doubles: Doubles, clock: Traveller) -> None:
+        super().__init__(settings := project.settings)
+        self._doubles, self._clock, self._started = doubles, clock, datetime.now(UTC)
+        self.roster = copy.copy(project.roster)
+        self.roster.agents = {n: doubles.fitted(spec) for n, spec in self.roster.agents.items()}
+        self.hooks = {name: Hook(self, name, each) for name, each in settings.webhooks.items()}
+        self.notifications = {
+            name: Route(self, "notification", name, each)
+            for name, each in settings.notifications.items()
+        }
+        self._catalogue = Catalogue(self)
+        self._catalogue.check()
+        self._ticking = {schedule.id: schedule for schedule in self._catalogue.configured}
+        self._store = self._memory = InMemoryStore(settings)
+        self._worker = Executor(settings, self._memory, self.roster, watch=False)
+        self._rescuer = Rescuer(self._memory)
+        self.sender = _Capturing(settings, self._memory)
+        self.sender.captured = []
+        self.observed: dict[str, ObservedRun] = {}
+
+    async def start(self) -> None:
+        await self._catalogue.book.enrol([each.entry() for each in self._catalogue.configured])
+        await self.roster.start()
+
+    async def aclose(self) -> None:
+        await self.roster.aclose()
+        await self._memory.aclose()
+
+    def schedule(self, name: str) -> Schedule:
+        if not (found := self._catalogue.get(name)):
+            known = suggest(name, self.settings.schedules)
+            raise NotFound(f"There is no schedule {name!r}. {known}")
+        return found
+
+    def pause(self, schedule: str) -> None:
+        self._ticking.pop(self.schedule(schedule).id, None)
+
+    async def fire(self, name: str) -> None:
+        schedule = self.schedule(name)
+        if (await self._catalogue.book.state(schedule.id)).last_tick == datetime.now(UTC):
+            await self._pass_until(datetime.now(UTC) + INSTANT)  # A tick is known by its time.
+        await schedule.fire_now("testing")
+
+    async def advance_to(self, end: datetime) -> None:
+        await self._pass_until(end)
+        # The store rounds a run's wait up, and a wait of 24h must be over after advancing by 24h.
+        if end + INSTANT in await self._memory.deadlines():
+            await self._pass_until(end + INSTANT)
+
+    async def _pass_until(self, end: datetime) -> None:
+        """Stop at every moment on the way at which something is due."""
+        while (now := datetime.now(UTC)) < end:
+            ticks = {each: each.timetable.after(now) for each in self._ticking.values()}
+            soonest = min([end, *filter(None, ticks.values()), *await self._memory.deadlines()])
+            self._clock.shift((moment := max(soonest, now + INSTANT)) - now)
+            await self.settle()  # What ends at this moment must not count as overlapping a tick.
+            for schedule, tick in ticks.items():
+                if tick and tick <= moment:
+                    await schedule.catch_up(self._started)
+                    await self.settle()
+
+    async def settle(self) -> None:
+        """Work until nothing more can happen at this time. Raises a double's failed assertion."""
+        failures = self._doubles.failures
+        while not failures:
+            await flush(self)
+            await self._rescuer.sweep()
+            await self.sender.send_all()
+            if not (session := await self._memory.take_message()):
+                break
+            # A task of its own, so that the run's log context ends with it.
+            await asyncio.create_task(self._worker.advance(Lease.new(session)))
+        if failures:
+            raise failures.pop(0)
+
+    async def observe(self) -> None:
+        """Bring `observed` up to date."""
+        for known in self.observed.values():
+            if not known.ended:
+                await self._update(await self.run(known.id).get())
+        page = await self.runs(size=_PAGE)
+        latest = page.items
+        while page.next and latest[-1].id not in self.observed:
+            page = await self.runs(size=_PAGE, cursor=page.next)
+            latest += page.items
+        for run in reversed(latest):
+            if run.id not in self.observed:
+                await self._update(run)
+
+    async def _update(self, run: Run) -> None:
+        fields = msgspec.structs.asdict(run)
+        fields["events"] = await journal_of(self.store, run.id)
+        if run.id not in self.observed:
+            prompt = await self.store.runs.prompt(run.id)
+            self.observed[run.id] = ObservedRun(**fields, prompt=prompt.prompt)
+        for name, value in fields.items():
+            setattr(self.observed[run.id], name, value)
+
+
+class _Capturing(Sender):
+    captured: list[Delivered]
+
+    async def send_all(self) -> None:
+        await self._start_all()
+        while self._attempts:
+            await asyncio.wait(self._attempts)
+            await self._start_all()
+
+    async def _send(self, destination: Destination, message: Message) -> None:
+        entry = ":".join(filter(None, [destination.name, destination.target]))
+        body = msgspec.json.decode(message.encode())
+        self.captured.append(Delivered(entry, message.kind, message.text, body))
