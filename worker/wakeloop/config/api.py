@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from wakeloop.config.values import Secret, Section
+from wakeloop.config.values import LocalPath, Secret, Section
 
 Scope = Literal["submit", "read", "approve", "admin"]
 
@@ -13,6 +13,8 @@ class ApiSettings(Section):
     public_url: str | None = None
     """Where people reach the console, for links in deliveries."""
     cors: list[str] = []
+    renderers: LocalPath | None = None
+    """A JavaScript module that draws tool events in the console."""
 
 
 class TokenSettings(Section):

@@ -1,0 +1,73 @@
+"""Real Chromium, which may load nothing but a test's own server."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from support.project import TOKEN
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        yield browser
+        browser.close()
+
+
+class Visitor:
+    """A person's browser. `problems` holds script errors, and any breach of the page's policy."""
+
+    def __init__(self, browser, api, **options):
+        self.url, self.problems, self.requests = str(api.base_url).rstrip("/"), [], []
+        options = {"viewport": {"width": 1280, "height": 860}, "locale": "en-GB", **options}
+        self.context = browser.new_context(**options)
+        self.context.set_default_timeout(40_000)
+        self.context.on("weberror", lambda event: self.problems.append(event.error.stack))
+        self.context.on("console", self._note_message)
+        self.context.on("request", lambda request: self.requests.append(request.url))
+
+    def open(self, path="", token=TOKEN):
+        page = self.context.new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
+        if token:
+            page.goto(f"{self.url}/#token={token}")
+            page.get_by_role("navigation", name="Main").wait_for()
+        page.goto(f"{self.url}/#/{path}")
+        return page
+
+    def _note_message(self, message):
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self.problems.append(message.text)
+
+
+def button(place, name):
+    return place.get_by_role("button", name=name, exact=True)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def set_hidden(page, hidden):
+    """A headless browser has no tabs in the background, so tell the page that it is one."""
+    page.evaluate(
+        """(value) => {
+            Object.defineProperty(document, "hidden", { value, configurable: true });
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""",
+        hidden,
+    )

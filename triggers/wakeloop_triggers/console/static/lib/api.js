@@ -1,0 +1,93 @@
+// The HTTP API, and who is signed in to it.
+import { shared } from "./ui.js";
+
+const TOKEN = "wakeloop.token";
+
+/** `{name, scopes, tenant, token}`, or null when signed out. */
+export const caller = shared(null);
+export const reachable = shared(true);
+/** Counts what this page has changed, so that everything on it can reload. */
+export const changes = shared(0);
+
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+  /** Whether the same request may succeed later. */
+  get passing() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
+}
+
+export const can = (scope) => caller.get().scopes.some((own) => own === scope || own === "admin");
+/** Workers, queues and webhooks are shared by all tenants, and hidden from each. */
+export const seesEverything = () => can("read") && !caller.get().tenant;
+export const keptToken = () => localStorage.getItem(TOKEN);
+
+export async function signIn(token) {
+  if (/[^ -~]/.test(token)) throw new ApiError(401, "A token holds only ASCII characters.");
+  const about = await (await send("token", { token })).json();
+  localStorage.setItem(TOKEN, token);
+  caller.set({ ...about, token });
+}
+
+export function signOut() {
+  if (keptToken() === caller.get()?.token) localStorage.removeItem(TOKEN);
+  caller.set(null);
+}
+
+addEventListener("storage", () => keptToken() || caller.set(null));
+
+export function queryString(query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+/** The response, if it is a success. `path` is relative, so a proxy may add a prefix. */
+export async function send(path, { query, headers, token = caller.get()?.token, ...options } = {}) {
+  let response;
+  try {
+    response = await fetch(`v1/${path}${queryString(query)}`, {
+      ...options,
+      cache: "no-store",
+      headers: { ...headers, Authorization: `Bearer ${token}` },
+    });
+  } catch (error) {
+    if (options.signal?.aborted) throw error;
+    reachable.set(false);
+    throw new ApiError(0, "Wakeloop cannot be reached.");
+  }
+  reachable.set(response.status < 502);
+  if (response.ok) return response;
+  if (response.status === 401 && token === caller.get()?.token) signOut();
+  const body = await response.json().catch(() => null);
+  throw new ApiError(response.status, body?.error?.message ?? `Error ${response.status}.`);
+}
+
+/** JavaScript rounds long integers, and an approval must show the very id that a tool will get. */
+export function parse(text) {
+  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
+  return JSON.parse(text, (_, value, { source }) => (isRounded(value) ? JSON.rawJSON(source) : value));
+}
+
+export async function get(path, query, signal) {
+  return parse(await (await send(path, { query, signal })).text());
+}
+
+export async function change(path, { method = "POST", query, body } = {}) {
+  try {
+    const response = await send(path, { method, query, body: JSON.stringify(body) });
+    return parse((await response.text()) || "null");
+  } finally {
+    changes.set(changes.get() + 1); // A refusal often means that the page is out of date.
+  }
+}
+
+/** A plain link cannot carry the token. */
+export async function download(path, query, name) {
+  const href = URL.createObjectURL(await (await send(path, { query })).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

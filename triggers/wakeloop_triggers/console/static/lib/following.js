@@ -1,0 +1,59 @@
+// A run's event stream. EventSource cannot send a token in a header, so this reads it with fetch.
+import { parse, send } from "./api.js";
+import { pause, visible } from "./loading.js";
+import { Story } from "./story.js";
+import { useEffect, useMemo, useState } from "./ui.js";
+
+const DRAW_EVERY_MS = 50;
+
+/**
+ * The run's story so far. A browser has six connections to a host for all its tabs,
+ * so a hidden tab lets go of its own, and later goes on from the last event that it saw.
+ */
+export function useStory(run, wanted = true) {
+  const story = useMemo(() => new Story(), [run]);
+  const [, setDrawn] = useState(0);
+  const isVisible = visible.use();
+  useEffect(() => {
+    if (!wanted || !isVisible) return;
+    const stopper = new AbortController();
+    let timer;
+    const draw = () => {
+      timer ??= setTimeout(() => {
+        timer = null;
+        setDrawn((count) => count + 1);
+      }, DRAW_EVERY_MS);
+    };
+    follow(run, story, draw, stopper.signal);
+    return () => stopper.abort();
+  }, [story, wanted, isVisible]);
+  return story;
+}
+
+async function follow(run, story, draw, signal) {
+  while (!story.ended && !signal.aborted) {
+    try {
+      const headers = story.position === null ? {} : { "Last-Event-ID": story.position };
+      const response = await send(`runs/${run}/events`, { headers, signal });
+      story.dropDraft(); // Text is not replayed, so the draft would have a gap.
+      for await (const frame of frames(response.body)) {
+        const data = frame.match(/^data: ([^\n]*)/m)?.[1];
+        if (data) story.add(parse(data), frame.match(/^id: (\d+)/)?.[1]);
+        draw();
+      }
+    } catch (error) {
+      if (error.passing === false) return;
+    }
+    await pause(1);
+  }
+}
+
+async function* frames(body) {
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const whole = (rest + chunk.value.replaceAll("\r", "")).split("\n\n");
+    rest = whole.pop();
+    yield* whole;
+  }
+}

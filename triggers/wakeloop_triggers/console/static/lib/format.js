@@ -1,0 +1,76 @@
+// Numbers, times and the API's codes, in words.
+
+const WAITS = {
+  approval: "Waiting for approval",
+  budget: "Budget spent",
+  child: "Waiting for agent",
+  concurrency: "Waiting for its turn",
+  rate_limit: "Rate limited",
+};
+const SPANS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+
+const dates = (options) => new Intl.DateTimeFormat(undefined, options).format;
+const TIME = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+export const timeOfDay = dates(TIME);
+export const exactTimeOfDay = dates({ ...TIME, second: "2-digit" });
+export const fullTime = dates({ dateStyle: "full", timeStyle: "long" });
+export const longDay = dates({ weekday: "long", day: "numeric", month: "long" });
+const shortDay = dates({ weekday: "short", day: "numeric", month: "short" });
+
+export const count = new Intl.NumberFormat("en").format;
+export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
+export const plural = (number, noun, many = `${noun}s`) =>
+  `${count(number)} ${number === 1 ? noun : many}`;
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+
+export function money(dollars) {
+  if (dollars == null) return "–";
+  if (dollars > 0 && dollars < 0.0001) return "<$0.0001";
+  const digits = dollars === 0 || dollars >= 0.1 ? 2 : dollars >= 0.01 ? 3 : 4;
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return `$${dollars.toLocaleString("en", options)}`;
+}
+
+/** The largest unit, and with `parts` 2 the next one as well: "3 min 20 s". */
+export function duration(seconds, parts = 2) {
+  if (seconds <= 0) return "0 s";
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 10) return `${+seconds.toFixed(1)} s`;
+  const first = SPANS.findIndex(([, size]) => seconds >= size);
+  return SPANS.slice(first, first + parts)
+    .map(([unit, size], n) => [Math.floor((n ? seconds % SPANS[first][1] : seconds) / size), unit])
+    .flatMap((part) => (part[0] ? part : []))
+    .join(" ");
+}
+
+export function relative(moment) {
+  const seconds = Math.round((new Date(moment) - Date.now()) / 1000);
+  if (seconds > 0) return `in ${duration(seconds, seconds < 3600 ? 1 : 2)}`;
+  return seconds > -60 ? "just now" : `${duration(-seconds, 1)} ago`;
+}
+
+export function day(moment) {
+  const midnight = (time) => new Date(time).setHours(0, 0, 0, 0);
+  const days = Math.round((midnight(moment) - midnight(Date.now())) / 86400e3);
+  return { "-1": "Yesterday", 0: "Today", 1: "Tomorrow" }[days] ?? shortDay(new Date(moment));
+}
+
+export const dayAndTime = (moment) => `${day(moment)} ${timeOfDay(new Date(moment))}`;
+
+export function runSeconds({ started_at, finished_at }) {
+  return started_at && (new Date(finished_at ?? Date.now()) - new Date(started_at)) / 1000;
+}
+
+/** "approval: refund" becomes "Waiting for approval: refund". */
+export function waitingFor(reason) {
+  const [kind] = reason.split(":");
+  const words = Object.hasOwn(WAITS, kind) ? WAITS[kind] : capitalised(kind.replaceAll("_", " "));
+  return words + reason.slice(kind.length);
+}
+
+/** Enough of a value for one line, without Markdown's marks. */
+export function gist(value) {
+  if (typeof value !== "string") return JSON.stringify(value).slice(0, 300);
+  return value.slice(0, 300).replace(/\*\*|`|^#+ |^[-*>] |^\|.*$/gm, "");
+}

@@ -1,0 +1,132 @@
+// Folds a run's events into the entries of a timeline.
+import { count, plural, waitingFor } from "./format.js";
+
+const LATEST_ONLY = new Set(["Progress"]);
+const VERDICTS = {
+  invalid_output: "The answer did not fit its schema",
+  not_done: "The answer was sent back",
+  unfinished: "The plan was not finished",
+};
+
+export const textOf = (blocks, separator = "") =>
+  blocks.flatMap((block) => (block.type === "text" ? block.text : [])).join(separator);
+
+/** An entry is replaced, never changed, so that a long run draws only what is new. */
+export class Story {
+  entries = [];
+  draft = "";
+  plan = null;
+  context = null;
+  model = null;
+  thinking = false;
+  position = null;
+  /** The run, once it has ended. */
+  ended = null;
+  #calls = new Map();
+  #waited = false;
+
+  add(event, position) {
+    this.position = position ?? this.position;
+    const note = (icon, label, detail, tone) =>
+      this.#push({ kind: "note", at: event.at, icon, label, detail, tone, cost: event.cost });
+    const call = (fields) => this.#updateCall(event.call, fields);
+
+    switch (event.type) {
+      case "prompt.added":
+        return this.#push({ kind: "prompt", at: event.at, blocks: event.blocks });
+      case "context.prepared":
+        return Object.assign(this, { context: event, thinking: true });
+      case "text.delta":
+        return (this.draft += event.text);
+      case "model.replied":
+        return this.#addReply(event);
+      case "reply.dropped":
+        this.dropDraft();
+        return note("retry", `Attempt ${event.attempt} failed: ${event.fault}`, event.message, "warn");
+      case "permission.checked":
+        return call({ tool: event.tool, denied: event.decision === "deny" });
+      case "approval.requested":
+        return call({ arguments: event.arguments, approval: { id: event.id, state: "open" } });
+      case "approval.answered":
+        return call({ approval: event });
+      case "tool.started":
+        return call({ tool: event.tool, arguments: event.arguments, started: event.at });
+      case "tool.event":
+        return this.#addToolEvent(event);
+      case "tool.finished":
+        return call({ tool: event.tool, result: event });
+      case "plan.updated":
+        return (this.plan = event.plan);
+      case "context.compacted": {
+        const label = `Context ${event.method}, to ${plural(event.messages.length, "message")}`;
+        return note("compact", label, textOf(event.messages[0]?.blocks ?? []));
+      }
+      case "summary.written":
+        return note("compact", `Summary written, in ${count(event.usage.output_tokens)} tokens`);
+      case "memory.recalled":
+        return note("memory", "Recalled from memory", event.text);
+      case "request.batched":
+        return note("batches", "Sent in a provider's batch");
+      case "child.finished":
+        return this.#push({ ...event, kind: "child" });
+      case "reply.evaluated":
+        return VERDICTS[event.verdict] && note("retry", VERDICTS[event.verdict], event.feedback, "warn");
+      case "run.waiting":
+        this.#waited = true;
+        this.#stopThinking();
+        // A call that waits says so itself.
+        return /^(approval|child)/.test(event.reason) || note("clock", waitingFor(event.reason));
+      case "run.resumed":
+        this.dropDraft();
+        if (!this.#waited) note("retry", "Resumed after its worker stopped");
+        return (this.#waited = false);
+      case "run.finished":
+        this.#stopThinking();
+        return (this.ended = event.run);
+      case "run.started":
+      case "memory.updated":
+      case "notes.updated":
+        return; // The header or the tool call shows these.
+      default:
+        return note("code", event.type, JSON.stringify(event, null, 2));
+    }
+  }
+
+  dropDraft() {
+    this.draft = "";
+  }
+
+  #stopThinking() {
+    this.dropDraft();
+    this.thinking = false;
+  }
+
+  #push(entry) {
+    return this.entries.push(entry) - 1;
+  }
+
+  /** A step's cost is shown beside its first entry. */
+  #addReply({ at, blocks, cost, model }) {
+    this.#stopThinking();
+    this.model = model;
+    const first = this.entries.length;
+    const text = textOf(blocks);
+    if (text.trim()) this.#push({ kind: "reply", at, text });
+    for (const { id, name, arguments: given } of blocks.filter((b) => b.type === "tool_call")) {
+      this.#calls.set(id, this.#push({ kind: "call", at, tool: name, arguments: given, events: [] }));
+    }
+    if (this.entries[first]) this.entries[first].cost = cost;
+  }
+
+  #updateCall(id, fields) {
+    const index = this.#calls.get(id);
+    if (index !== undefined) this.entries[index] = { ...this.entries[index], ...fields };
+  }
+
+  #addToolEvent(event) {
+    const events = this.entries[this.#calls.get(event.call)]?.events ?? [];
+    const older = LATEST_ONLY.has(event.kind) ? events.findIndex((e) => e.kind === event.kind) : -1;
+    events[older < 0 ? events.length : older] = event;
+    this.#updateCall(event.call, { events });
+  }
+}

@@ -1,0 +1,88 @@
+// Batches and their progress, and one batch with its runs.
+import { can, change, download } from "../lib/api.js";
+import { capitalised, count, dayAndTime, duration, money, plural } from "../lib/format.js";
+import { useApi, useList } from "../lib/loading.js";
+import { link, refine } from "../lib/router.js";
+import { html } from "../lib/ui.js";
+import { Action, Choice, Empty, Facts, Heading, Loaded, Meter, Pager, Status, StatusMark, Time } from "../parts/controls.js";
+import { Origin } from "../parts/run-list.js";
+import { PagedRuns } from "./runs.js";
+
+const TONES = { succeeded: "good", failed: "bad", refused: "warn", duplicate: "calm", cancelled: "calm" };
+
+const nameOf = (batch) => batch.name ?? `Batch ${batch.id.slice(0, 8)}`;
+const done = ({ total, counts }) => `${count(total - counts.pending)} of ${count(total)}`;
+const tally = ({ counts }) =>
+  Object.entries(counts).flatMap(([name, number]) => (number ? `${count(number)} ${name}` : [])).join(" · ");
+
+const Progress = ({ batch }) =>
+  html`<${Meter} total=${batch.total} label=${done(batch)}
+    parts=${Object.entries(TONES).map(([name, tone]) => [tone, batch.counts[name]])} />`;
+
+export function BatchesPage({ query }) {
+  const list = useList("batches", { cursor: query.cursor }, { every: 3 });
+  const row = (batch) =>
+    html`<li key=${batch.id}>
+      <a class="row batch" href=${link(`batches/${batch.id}`)}>
+        <${StatusMark} status=${batch.status} />
+        <span class="row-main">
+          <strong class="clip">${nameOf(batch)}</strong>
+          <${Progress} batch=${batch} />
+          <small>${tally(batch)}</small>
+        </span>
+        <span class="row-column figures">
+          <span>${money(batch.cost)}</span>
+          <small><${Time} at=${batch.created_at} /></small>
+        </span>
+      </a>
+    </li>`;
+  return html`<${Heading} title="Batches" />
+    <${Loaded} from=${list}>
+      ${({ items, next }) =>
+        items.length
+          ? html`<ul class="card rows">${items.map(row)}</ul><${Pager} next=${next} />`
+          : html`<${Empty} icon="batches" title="No batches">Submit a file of jobs with <code>wakeloop submit</code>.<//>`}
+    <//>`;
+}
+
+export function BatchPage({ id, query: { status = "", cursor } }) {
+  const loaded = useApi(`batches/${id}`, {}, { every: 2 });
+  const statuses = ["running", "waiting", "succeeded", "failed"].map((each) => [each, capitalised(each)]);
+  return html`<${Loaded} from=${loaded}>
+    ${(batch) =>
+      html`<${Header} batch=${batch} />
+        <${Facts} kind="card figure-strip" facts=${{
+          Done: done(batch),
+          Failed: count(batch.counts.failed),
+          Cost: money(batch.cost),
+          Duration: duration(batch.seconds),
+        }} />
+        <div class="batch-progress"><${Progress} batch=${batch} /><small>${tally(batch)}</small></div>
+        <div class="filters">
+          <${Choice} label="Status" value=${status} choose=${(status) => refine({ status })} options=${[["", "All"], ...statuses]} />
+        </div>
+        <${PagedRuns} query=${{ batch: id, status, cursor }} />`}
+  <//>`;
+}
+
+function Header({ batch }) {
+  const { id, status, counts } = batch;
+  const act = (verb) => () => change(`batches/${id}/${verb}`);
+  const save = (format) => () => download(`batches/${id}/results`, { format }, `${id}.${format}`);
+  return html`<header class="heading">
+    <div>
+      <h1>${nameOf(batch)}</h1>
+      <p class="byline">
+        <${Status} status=${status} /><${Origin} origin=${batch.origin} /><${Time} at=${batch.created_at} as=${dayAndTime} />
+      </p>
+    </div>
+    <div class="actions">
+      <${Action} icon="download" act=${save("csv")}>CSV<//>
+      <${Action} icon="download" act=${save("jsonl")}>JSON Lines<//>
+      ${can("submit") && counts.failed > 0 &&
+      html`<${Action} icon="retry" act=${act("retry")} confirm="Run ${plural(counts.failed, "failed job")} again?">Retry failed<//>`}
+      ${can("submit") && ["open", "running"].includes(status) &&
+      html`<${Action} icon="stop" act=${act("cancel")} confirm="Cancel ${plural(counts.pending, "unfinished run")}?">Cancel<//>`}
+    </div>
+  </header>`;
+}

@@ -1,0 +1,67 @@
+// Every run, with search and filters.
+import { seesEverything } from "../lib/api.js";
+import { capitalised } from "../lib/format.js";
+import { useApi, useList } from "../lib/loading.js";
+import { link, refine } from "../lib/router.js";
+import { html, useEffect, useState } from "../lib/ui.js";
+import { Choice, Empty, Filter, Heading, Loaded, Pager } from "../parts/controls.js";
+import { Icon } from "../parts/icons.js";
+import { RunList } from "../parts/run-list.js";
+
+const STATUSES = ["running", "waiting", "queued", "succeeded", "failed", "cancelled"];
+const LINKED_FILTERS = ["session", "tenant", "batch"];
+
+export function RunsPage({ query }) {
+  const { status = "", cursor, ...narrowed } = query;
+  const agents = useApi("agents", {}, { every: 0 }).data?.items ?? [];
+  // The counts are of all runs, and would mislead beside any other filter.
+  const counts = useApi(seesEverything() && !Object.keys(narrowed).length && "status").data?.runs;
+  const names = new Set([...agents.map(({ name }) => name), ...(query.agent ? [query.agent] : [])]);
+  return html`<${Heading} title="Runs" />
+    <div class="filters">
+      <${Search} value=${query.q ?? ""} />
+      <select aria-label="Agent" value=${query.agent ?? ""} onChange=${(e) => refine({ agent: e.target.value })}>
+        <option value="">All agents</option>
+        ${[...names].map((name) => html`<option value=${name}>${name}</option>`)}
+      </select>
+    </div>
+    <div class="filters">
+      <${Choice} label="Status" value=${status} choose=${(status) => refine({ status })}
+        options=${[["", "All"], ...STATUSES.map((each) => [each, capitalised(each), counts?.[each]])]} />
+      ${LINKED_FILTERS.map((name) => html`<${Filter} name=${name} value=${query[name]} />`)}
+    </div>
+    <${PagedRuns} query=${query} />`;
+}
+
+export function PagedRuns({ query }) {
+  const list = useList("runs", query, { every: query.q ? 0 : 3 });
+  return html`<${Loaded} from=${list}>
+    ${({ items, next, searching }) =>
+      html`${items.length > 0 && html`<div class="card"><${RunList} runs=${items} /></div>`}
+        ${searching
+          ? html`<p class="pager faint"><${Icon} name="spinner" />Searching older runs…</p>`
+          : html`${!items.length && html`<${NoRuns} filtered=${Object.keys(query).length > 0} />`}<${Pager} next=${next} />`}`}
+  <//>`;
+}
+
+export const NoRuns = ({ filtered }) =>
+  filtered
+    ? html`<${Empty} icon="search" title="No run matches"><a href=${link("runs")}>Show all runs</a><//>`
+    : html`<${Empty} icon="runs" title="No runs yet">
+        A schedule, a webhook or a job wakes an agent. Or <a href=${link("chat")}>start a chat</a>.
+      <//>`;
+
+function Search({ value }) {
+  const [typed, setTyped] = useState(value);
+  useEffect(() => setTyped((old) => (old.trim() === value ? old : value)), [value]);
+  useEffect(() => {
+    const timer = setTimeout(() => typed.trim() !== value && refine({ q: typed.trim() }), 250);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  return html`<label class="search">
+    <${Icon} name="search" />
+    <input type="search" aria-label="Search runs" placeholder="Search prompts, results, errors and ids"
+      value=${typed} onInput=${(event) => setTyped(event.target.value)} />
+    <kbd>/</kbd>
+  </label>`;
+}

@@ -1,0 +1,73 @@
+// Markdown as elements. Only marked's lexer is used, so no text ever passes through an HTML parser.
+import { h, html, memo } from "../lib/ui.js";
+import { lexer } from "../vendor/marked.js";
+import { Clipped } from "./values.js";
+
+const MOST_CHARACTERS = 100_000;
+const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&nbsp;": "\u00a0" };
+const PLAIN = { paragraph: "p", blockquote: "blockquote", strong: "strong", em: "em", del: "del" };
+
+export const Markdown = memo(({ text }) => html`<div class="markdown">${elements(text)}</div>`);
+
+function elements(text) {
+  try {
+    if (text.length <= MOST_CHARACTERS) return all(lexer(text, { gfm: true, breaks: true }));
+  } catch {
+    // Nested deeper than the stack allows.
+  }
+  return html`<${Clipped} text=${text} />`;
+}
+
+const all = (tokens) => tokens.map(one);
+
+function one(token) {
+  if (token.type in PLAIN) return h(PLAIN[token.type], null, all(token.tokens));
+  switch (token.type) {
+    case "heading": // The page has the first two levels.
+      return h(`h${Math.min(token.depth + 2, 6)}`, null, all(token.tokens));
+    case "text":
+      return token.tokens ? all(token.tokens) : token.text.replace(/&\w+;/g, (e) => ENTITIES[e] ?? e);
+    case "escape":
+      return token.text;
+    case "codespan":
+      return html`<code>${token.text}</code>`;
+    case "code":
+      return html`<pre tabindex="0">${token.text}</pre>`;
+    case "br":
+    case "hr":
+      return h(token.type);
+    case "list": {
+      const items = token.items.map((item) => html`<li>${all(item.tokens)}</li>`);
+      return token.ordered ? html`<ol start=${token.start}>${items}</ol>` : html`<ul>${items}</ul>`;
+    }
+    case "checkbox":
+      return token.checked ? "☑ " : "☐ ";
+    case "table":
+      return table(token);
+    case "link":
+      return anchor(token.href, all(token.tokens));
+    case "image": // Loading it would tell its host whatever the model put in the address.
+      return anchor(token.href, token.text ? `Image: ${token.text}` : "Image");
+    case "space":
+    case "def":
+      return null;
+    default:
+      return token.block ? html`<pre>${token.raw.trimEnd()}</pre>` : token.raw;
+  }
+}
+
+function anchor(address, content) {
+  if (!/^(https?:\/\/|mailto:)/i.test(address)) return content;
+  return html`<a href=${address} title=${address} target="_blank" rel="noopener noreferrer">${content}</a>`;
+}
+
+function table({ header, rows, align }) {
+  const row = (tag, cells) =>
+    h("tr", null, cells.map((cell, n) => h(tag, { class: align[n] }, all(cell.tokens))));
+  return html`<div class="table" tabindex="0">
+    <table>
+      <thead>${row("th", header)}</thead>
+      <tbody>${rows.map((cells) => row("td", cells))}</tbody>
+    </table>
+  </div>`;
+}

@@ -1,0 +1,49 @@
+// Runs as a feed: what each was asked, what came of it, and what it cost.
+import { day, duration, gist, money, runSeconds, timeOfDay, waitingFor } from "../lib/format.js";
+import { link } from "../lib/router.js";
+import { html } from "../lib/ui.js";
+import { StatusMark, Time } from "./controls.js";
+import { Icon } from "./icons.js";
+
+const ORIGINS = { schedule: "clock", webhook: "webhooks", notification: "bell", agent: "spark" };
+
+export function Origin({ origin }) {
+  const [kind, ...name] = origin.split(":");
+  return html`<span class="origin" title=${origin}><${Icon} name=${ORIGINS[kind] ?? "code"} />${name.join(":") || kind}</span>`;
+}
+
+export function outcome(run) {
+  if (run.error) return run.error.message;
+  if (run.output !== null) return gist(run.output);
+  if (run.stop_reason === "nothing_to_report") return "Nothing to report";
+  if (run.reason) return waitingFor(run.reason);
+  return { queued: "Queued", running: "Working…", cancelled: "Cancelled" }[run.status];
+}
+
+export const RunList = ({ runs }) =>
+  html`<ul class="rows">
+    ${runs.map((run, n) => {
+      const today = day(run.created_at);
+      return html`${today !== (n ? day(runs[n - 1].created_at) : "Today") && html`<li class="divider label">${today}</li>`}
+        <${RunRow} key=${run.id} run=${run} />`;
+    })}
+  </ul>`;
+
+export const RunRow = ({ run }) =>
+  html`<li>
+    <a class="row run" href=${link(`runs/${run.id}`)}>
+      <${StatusMark} status=${run.status} />
+      <span class="row-main">
+        <strong class="clip">${run.title || run.id}</strong>
+        <span class="clip ${run.error ? "bad-text" : "faint"}">${outcome(run)}</span>
+      </span>
+      <span class="row-column who">
+        <span class="clip">${run.agent}${run.tenant && ` · ${run.tenant}`}</span>
+        <small class="clip"><${Origin} origin=${run.origin} /></small>
+      </span>
+      <span class="row-column figures">
+        <span>${money(run.cost)}</span>
+        <small><${Time} at=${run.created_at} as=${timeOfDay} /><span class="roomy">${run.started_at && ` · ${duration(runSeconds(run), 1)}`}</span></small>
+      </span>
+    </a>
+  </li>`;

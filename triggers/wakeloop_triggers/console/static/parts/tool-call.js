@@ -1,0 +1,51 @@
+// One tool call in a timeline: a line that opens to its arguments and result, then its events.
+import { capitalised, duration, plural } from "../lib/format.js";
+import { html, useState } from "../lib/ui.js";
+import { textOf } from "../lib/story.js";
+import { Answer } from "./approval.js";
+import { Disclosure, Status } from "./controls.js";
+import { ToolEvent } from "./tool-events.js";
+import { Arguments, Blocks } from "./values.js";
+
+const LATEST_EVENTS = 20;
+
+export function callStatus({ result, approval, started }, ended) {
+  if (result) return result.is_error ? "failed" : "succeeded";
+  if (ended) return "cancelled";
+  return approval?.state === "open" ? "waiting" : started ? "running" : "queued";
+}
+
+export function ToolCall({ entry, ended }) {
+  const { tool, result, approval, started, events } = entry;
+  const [everything, setEverything] = useState(false);
+  const hidden = everything ? 0 : Math.max(events.length - LATEST_EVENTS, 0);
+  if (callStatus(entry, ended) === "waiting") {
+    return html`<div class="approval">
+      <h3><code>${tool}</code> waits for your approval</h3>
+      <${Arguments} values=${entry.arguments} />
+      <${Answer} id=${approval.id} tool=${tool} />
+    </div>`;
+  }
+  const summary = html`<code>${tool}</code>
+    <span class="clip faint">${preview(entry.arguments)}</span>
+    ${entry.denied && html`<${Status} status="denied" />`}
+    ${approval?.by && html`<${Status} status=${approval.state}>${capitalised(approval.state)} by ${approval.by}<//>`}
+    ${started && result && html`<small>${duration(Math.max(result.at - started, 0.001))}</small>`}`;
+  const details = () =>
+    html`<h3 class="label">Arguments</h3>
+      <${Arguments} values=${entry.arguments} />
+      ${result && html`<h3 class="label">Result</h3><${Blocks} blocks=${result.content} kind="code" />`}`;
+  return html`<div class="call">
+    <${Disclosure} summary=${summary}>${details}<//>
+    ${result?.is_error && html`<p class="call-error clip">${textOf(result.content).slice(0, 300)}</p>`}
+    ${hidden > 0 &&
+    html`<button class="link tool-event" onClick=${() => setEverything(true)}>Show ${plural(hidden, "earlier event")}</button>`}
+    ${events.slice(hidden).map((event, n) => html`<${ToolEvent} key=${hidden + n} event=${event} />`)}
+  </div>`;
+}
+
+function preview(values) {
+  const brief = (value) => (Array.isArray(value) ? plural(value.length, "item") : JSON.stringify(value));
+  const parts = Object.entries(values).map(([name, value]) => `${name}: ${brief(value)}`);
+  return parts.join(", ").slice(0, 200);
+}
