@@ -57,10 +57,10 @@ def test_a_stored_run_becomes_a_test_that_repeats_no_effect(project, shop, model
         api.post(f"/v1/approvals/{approval['id']}", json=answer)
     api.result(run)
 
-    done = project.cli("record", run, "--name", "one-refund")
+    done = project.cli("record", run[:8], "--name", "one-refund")
     assert done.returncode == 0, done.stderr
     assert "very-secret" not in (project.folder / "tests" / "one_refund.json").read_text()
-    assert project.cli("record", run, "--name", "one_refund").returncode == 2
+    assert "exists" in project.cli("record", run, "--name", "one_refund").stderr
     cancelled = api.submit("Later.", delay="1h")
     api.post(f"/v1/runs/{cancelled}/cancel")
     assert "ended as 'cancelled'" in project.cli("record", cancelled).stderr

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wakeloop.errors import InvalidInput
+from wakeloop.errors import InvalidInput, NotFound
 from wakeloop_triggers.cli.common import Config, cli, note, print_text, with_app
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def record(
     """Turn a stored run into a regression test, which needs no model and runs no tool.
 
     Args:
+        run: Its id, or the start of that.
         name: It writes NAME.json and test_NAME.py. Default: run_ and the start of the run's id.
         to: The folder for them. Default: tests, beside the configuration.
     """
@@ -42,7 +43,11 @@ def record(
     async def write(app: "Wakeloop") -> None:
         if not app.settings.file:
             raise InvalidInput("There is no wakeloop.toml here. Name one with --config.")
-        recorded = await recording.record(app.store, run)
+        found = await app.store.runs.starting_with(run, None, 2) if run else []
+        if len(found) != 1:
+            count = "More than one" if found else "No"
+            raise NotFound(f"{count} run has an id that starts with {run!r}. See `wakeloop runs`.")
+        recorded = await recording.record(app.store, found[0].id)
         stem = (name or f"run_{recorded.run[:8]}").replace("-", "_")
         folder = to or app.settings.folder / "tests"
         relative = os.path.relpath(app.settings.file.resolve(), folder.resolve())
