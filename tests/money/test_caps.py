@@ -75,6 +75,33 @@ async def test_a_batchs_cap_holds_it_without_churn_and_can_be_raised(project, mo
         assert (await batch.wait(60)).counts.succeeded == 30
 
 
+async def test_submitting_a_batch_sets_its_cap_and_names_the_tighter_ones(project):
+    project.configure(f"""
+        [agents.helper]
+        {PRICED}
+        limits = {{ daily_cost = 40, batch_cost = 30 }}
+        [agents.unused]
+        limits = {{ daily_cost = 1 }}
+        [tenants.acme]
+        daily_cost = 10
+    """)
+    project.write("jobs.jsonl", '"Hello."\n' * 5)
+    api, job = project.up("--concurrency", 1), {"prompt": "Hello.", "agent": "helper"}
+
+    done = project.cli("submit", "jobs.jsonl", "--agent", "helper", "--cap", 2, "--json")
+    assert (json.loads(done.stdout)["cap"], "daily_cost" in done.stderr) == (2, False)
+    waiting(api, 3)
+    again = project.cli("submit", "jobs.jsonl", "--agent", "helper", "--cap", 50, "--wait")
+    assert "batch_cost of $30" in again.stderr and "daily_cost of $40, with $" in again.stderr
+    assert again.returncode == 0
+
+    made = api.post("/v1/batches", params={"cap": 20, "tenant": "acme"}, json=[job]).json()
+    assert [words[:13] for words in made["tighter_caps"]] == ["Tenant 'acme'"]
+    assert api.post("/v1/batches", params={"cap": 0}, json=[job]).status_code == 400
+    async with project.app() as app:
+        assert len((await app.submit_batch([job], cap=50)).tighter_caps) == 2
+
+
 def test_one_caps_probe_neither_releases_nor_starves_the_runs_of_another(project, model):
     config = f"""
         [agents.helper]

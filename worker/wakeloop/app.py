@@ -133,6 +133,7 @@ class Wakeloop:
         tenant: str | None = None,
         *,
         name: str | None = None,
+        cap: float | None = None,
         origin: str = "library",
     ) -> BatchHandle:
         """Store many jobs, at low priority unless they name one. A bad one is only reported.
@@ -141,13 +142,15 @@ class Wakeloop:
         under that key raise `Conflict`, except for a trigger's own `Prompt`s.
         `deliver` is told once, when the whole batch has ended.
         """
-        batch = await self.open_batch(origin, key=key, deliver=deliver, tenant=tenant, name=name)
+        batch = await self.open_batch(
+            origin, key=key, deliver=deliver, tenant=tenant, name=name, cap=cap
+        )
         await batch.add(enumerate(prompts, 1))
         await batch.close()
         return batch
 
     async def open_batch(self, origin: str = "library", **about: Any) -> BatchHandle:
-        """A batch to `add` to and then `close`. It takes key, name, tenant and deliver."""
+        """A batch to `add` to and then `close`. It takes key, name, tenant, deliver and cap."""
         return await open_batch(BatchRequest.parse(about), origin, self.settings, self.store)
 
     def batch(self, batch: str) -> BatchHandle:

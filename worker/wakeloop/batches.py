@@ -35,6 +35,9 @@ class Batch(msgspec.Struct, kw_only=True):
     origin: str
     created_at: datetime
     seconds: float
+    cap: float | None = None
+    tighter_caps: list[str] = []
+    """Given when it is closed: a sentence for each cap that would hold it before its own."""
 
     @property
     def ended(self) -> bool:

@@ -56,6 +56,7 @@ class Jobs(Service):
         name: str | None = None,
         tenant: str | None = None,
         deliver: Annotated[list[str] | None, Query()] = None,
+        cap: float | None = None,
         open: bool | None = None,
     ) -> Response:
         """Store up to 100,000 jobs, or 25 MB. A bad line is reported, and the others go on.
@@ -63,7 +64,8 @@ class Jobs(Service):
         The body is JSON Lines, a JSON array, or an object with `jobs` and the parameters.
         For more, set `open`, send further parts to `/jobs`, and then call `/close`.
         """
-        query = {"key": key, "name": name, "tenant": tenant, "deliver": deliver, "open": open}
+        query: dict[str, Any] = {"key": key, "name": name, "tenant": tenant, "deliver": deliver}
+        query |= {"cap": cap, "open": open}
         in_body, lines = await read_jobs(request, 1)
         asked = NewBatch.parse({k: v for k, v in query.items() if v is not None} | in_body)
         about = asked.model_dump(include=set(BatchRequest.model_fields))

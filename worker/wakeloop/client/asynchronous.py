@@ -80,15 +80,16 @@ class AsyncClient:
         tenant: str | None = None,
         *,
         name: str | None = None,
+        cap: float | None = None,
     ) -> AsyncRemoteBatch:
         """Any number of texts or jobs. A repeated key completes the batch and doubles nothing."""
-        batch = await self.open_batch(key=key, deliver=deliver, tenant=tenant, name=name)
+        batch = await self.open_batch(key=key, deliver=deliver, tenant=tenant, name=name, cap=cap)
         await batch.add(enumerate(prompts, 1))
         await batch.close()
         return batch
 
     async def open_batch(self, /, **about: Any) -> AsyncRemoteBatch:
-        """A batch to `add` to and then `close`. It takes key, name, tenant and deliver."""
+        """A batch to `add` to and then `close`. It takes key, name, tenant, deliver and cap."""
         key = about.get("key") or secrets.token_hex(16)
         body = encode(about | {"key": key, "open": True, "jobs": []})
         return self.batch((await self._connection.call("POST", "/v1/batches", body=body))["id"])

@@ -64,6 +64,10 @@ class RemoteBatch:
     def __init__(self, wrapped: AsyncRemoteBatch) -> None:
         self.id, self.refused, self._wrapped = wrapped.id, wrapped.refused, wrapped
 
+    @property
+    def tighter_caps(self) -> list[str]:
+        return self._wrapped.tighter_caps
+
     get = _blocking(AsyncRemoteBatch.get)
     wait = _blocking(AsyncRemoteBatch.wait)
     results = _through(_iterate, AsyncRemoteBatch.results)

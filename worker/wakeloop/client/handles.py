@@ -68,6 +68,7 @@ class AsyncRemoteBatch:
     def __init__(self, batch: str, connection: Connection) -> None:
         self.id, self._connection, self._path = batch, connection, path_of("batches", batch)
         self.refused: list[Refusal] = []
+        self.tighter_caps: list[str] = []
 
     async def get(self) -> Batch:
         return await self.wait(0)
@@ -107,7 +108,9 @@ class AsyncRemoteBatch:
 
     async def close(self) -> Batch:
         """Say that all lines are stored. Only then can the batch end."""
-        return await self._ask("close")
+        batch = await self._ask("close")
+        self.tighter_caps = batch.tighter_caps
+        return batch
 
     async def cancel(self) -> Batch:
         return await self._ask("cancel", timeout=None)

@@ -107,6 +107,7 @@ class BatchRequest(_Request):
     name: Key | None = Field(None, description="A label for people.")
     tenant: Key | None = Field(None, description="The tenant of the batch and all its jobs.")
     deliver: list[str] = Field([], max_length=100, description="Who is told when it has ended.")
+    cap: float | None = Field(None, gt=0, description="US dollars, past which its runs wait.")
 
 
 class Prompt(Job):

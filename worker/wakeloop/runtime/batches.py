@@ -11,7 +11,9 @@ from wakeloop.errors import Conflict, InvalidInput
 from wakeloop.intake.prompt import BatchRequest, Job, Prompt
 from wakeloop.post.delivery import check_destinations
 from wakeloop.post.telemetry import current_traceparent
+from wakeloop.runtime.caps import tighter_caps
 from wakeloop.store.batches import Batches, refusal_in, verdict_of
+from wakeloop.store.caps import Caps
 from wakeloop.store.store import Store
 from wakeloop.store.submission import Entry
 from wakeloop.text import clean, clip
@@ -30,6 +32,7 @@ class BatchHandle:
         self.id, self._settings, self._store = batch, settings, store
         self._batches = Batches(store)
         self.refused: list[Refusal] = []
+        self.tighter_caps: list[str] = []
 
     async def get(self) -> Batch:
         return await self._batches.get(self.id)
@@ -70,7 +73,10 @@ class BatchHandle:
     async def close(self) -> Batch:
         """Say that all lines are stored. Only then can the batch end."""
         await self._batches.release(self.id, "open")
-        return await self.get()
+        batch = await self.get()
+        self.tighter_caps = await tighter_caps(batch, batch.cap, self._settings, self._store)
+        batch.tighter_caps = self.tighter_caps
+        return batch
 
     async def cancel(self, by: str = "library") -> Batch:
         await self.get()
@@ -160,4 +166,7 @@ async def open_batch(
     about: BatchRequest, origin: str, settings: Settings, store: Store
 ) -> BatchHandle:
     check_destinations(about.deliver, settings)
-    return BatchHandle((await Batches(store).open(about, origin)).id, settings, store)
+    batch = await Batches(store).open(about, origin)
+    if about.cap:
+        await Caps(store.link).set_for_batch(batch.id, about.cap, origin)
+    return BatchHandle(batch.id, settings, store)

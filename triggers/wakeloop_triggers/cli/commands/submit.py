@@ -36,6 +36,7 @@ def submit(
     priority: Literal["high", "normal", "low"] | None = None,
     tenant: str | None = None,
     deliver: tuple[str, ...] = (),
+    cap: float | None = None,
     key: str | None = None,
     format: Literal["jsonl", "csv"] | None = None,
     dry_run: bool = False,
@@ -55,6 +56,7 @@ def submit(
         priority: For the jobs that name none. Default: low.
         tenant: The tenant of the batch and all its jobs.
         deliver: A destination that is told when the batch has ended. May be repeated.
+        cap: What the batch may cost in all, in US dollars. Past that, its runs wait.
         key: Names the batch. Default: a digest of the rows. A new key runs the same rows anew.
         format: Default: by the file's name, or else its first character.
         dry_run: Print the jobs and the bad lines, and submit nothing.
@@ -64,9 +66,11 @@ def submit(
 
     async def send(wakeloop: Any) -> int:
         about = {"key": key or jobs.fingerprint, "tenant": tenant, "deliver": deliver}
-        batch = await terminal.store(wakeloop, jobs, about | {"name": file.name})
+        batch = await terminal.store(wakeloop, jobs, about | {"name": file.name, "cap": cap})
         status = await batch.close()
         terminal.report_refusals(batch, status)
+        for words in status.tighter_caps:
+            note(words)
         if wait and not status.ended:
             note(terminal.summary(status))
             status = await terminal.follow(batch)

@@ -28,7 +28,7 @@ local function batch_status(batch)
     or (b.open or b.retrying) and 'open' or 'running'
   return '{' .. b.about .. ',"status":"' .. status .. '","total":' .. total
     .. ',"counts":{' .. table.concat(counts, ',') .. '},"cost":' .. (b.spent or 0) / 1e9
-    .. ',"retries":' .. (b.retries or 0)
+    .. ',"cap":' .. (b.cap or 'null') .. ',"tighter_caps":[],"retries":' .. (b.retries or 0)
     .. ',"seconds":' .. ((b.ended or now) - b.created) / 1000 .. '}'
 end
 
