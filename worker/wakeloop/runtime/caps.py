@@ -37,6 +37,8 @@ async def tighter_caps(
     batch: Batch, cap: float | None, settings: Settings, store: Store
 ) -> list[str]:
     """A sentence for each cap that would hold a stored batch before it has cost `cap`."""
+    if batch.ended:
+        return []
     caps, cap, words = Caps(store.link), cap or math.inf, []
     daily = {("tenant", batch.tenant): caps_of(batch.tenant, settings.tenants).daily_cost}
     for agent in await caps.agents_in(batch.id, list(settings.agents)):
