@@ -24,6 +24,8 @@ from wakeloop_triggers.api.approvals import ApprovalsApi
 from wakeloop_triggers.api.health import Health
 from wakeloop_triggers.api.runs import RunsApi
 from wakeloop_triggers.api.sessions import SessionsApi
+from wakeloop_triggers.api.usage import UsageApi
+from wakeloop_triggers.console.service import Console
 from wakeloop_triggers.deliveries.service import Deliveries
 from wakeloop_triggers.jobs.service import Jobs
 from wakeloop_triggers.mcp.service import McpService
@@ -38,12 +40,14 @@ SERVICES: list[type[Service]] = [
     ApprovalsApi,
     SessionsApi,
     AgentsApi,
+    UsageApi,
     Jobs,
     Schedules,
     Notifications,
     Deliveries,
     McpService,
     Health,
+    Console,
 ]
 _OPEN_REQUEST_SECONDS = 3
 # FastAPI's own spans would start a trace for every probe, and hold URLs, which can hold a token.
