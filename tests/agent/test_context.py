@@ -54,7 +54,7 @@ async def test_huge_and_many_results_are_cut_and_can_be_read_by_page(small_model
 
     run = await Agent(tools=[fill]).invoke("plan:p/t")
 
-    _, cut, paged, many = map(lambda r: r["step"] and results_in(r), small_model.requests("t"))
+    _, cut, paged, many = (r["step"] and results_in(r) for r in small_model.requests("t"))
     assert run.status == "succeeded"
     assert "too_long" not in small_model.stats()
     assert cut[0].startswith(whole[:1000])

@@ -14,7 +14,7 @@ def get_owner(area: str) -> str:
 '''
 CONFIG = """
 [agents.triage]
-model = {{ name = "local", base_url = "{url}", api_key = "none-needed", window = 4096, max_tokens = 200 }}
+model = {{ name = "local", base_url = "{url}", api_key = "none", window = 4096, max_tokens = 200 }}
 tools = ["owners:get_owner"]
 limits = {{ steps = 6 }}
 

@@ -63,8 +63,12 @@ class Roster:
             for hook in self._on_start:
                 await call_any(hook)
 
+    @property
+    def models(self) -> set[Model]:
+        return {model for agent in self.agents.values() for model in agent.models}
+
     async def aclose(self) -> None:
-        for model in {model for agent in self.agents.values() for model in agent.models}:
+        for model in self.models:
             await model.aclose()
         for server in self._servers.values():
             await server.aclose()

@@ -36,14 +36,27 @@ def clean_value(value: Any, depth: int = 0) -> Any:
 
 def parse_json(document: str | bytes) -> Any:
     """Read JSON from outside. The standard library keeps huge integers and odd escapes."""
-    text = document.decode("utf-8-sig", "replace") if isinstance(document, bytes) else document
+    text = (
+        document.decode("utf-8-sig", "replace") if isinstance(document, bytes) else clean(document)
+    )
     try:
-        value = json.loads(text, strict=False)
+        value = _decode(text)
     except RecursionError:
         raise InvalidInput(_TOO_DEEP) from None
     except ValueError as error:
         raise InvalidInput(f"Not valid JSON: {error}.") from None
-    return clean_value(value)
+    # Walking the value costs twice as much as parsing it, and most documents plainly need none.
+    is_plain = (
+        "\\u" not in text and "\0" not in text and text.count("{") + text.count("[") <= MAX_DEPTH
+    )
+    return value if is_plain else clean_value(value)
+
+
+def _finite(number: str) -> float | None:
+    return value if math.isfinite(value := float(number)) else None
+
+
+_decode = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite).decode
 
 
 def clip(text: str, size: int) -> str:

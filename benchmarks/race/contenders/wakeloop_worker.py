@@ -24,7 +24,7 @@ async def serve():
     Path("wakeloop.toml").write_text(CONFIG)
     os.environ["WAKELOOP_REDIS_URL"] = job.STORE
     command = [Path(sys.executable).with_name("wakeloop"), "worker"]
-    with open("worker.log", "w") as log:
+    with Path("worker.log").open("w") as log:
         subprocess.Popen([*command, "--concurrency", str(job.CONCURRENCY)], stdout=log, stderr=log)
 
     async def result(run):

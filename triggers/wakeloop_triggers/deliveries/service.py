@@ -39,6 +39,7 @@ class Deliveries(Service):
         return reply(await self._outbox.page(state, tenant=tenant, cursor=cursor, size=limit))
 
     async def get_delivery(self, delivery: str, caller: Reader) -> Response:
+        """A delivery's state, and its last error."""
         return reply(await self._find(delivery, caller))
 
     async def retry_delivery(self, delivery: str, caller: Submitter) -> Response:

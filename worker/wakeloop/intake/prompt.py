@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import AwareDatetime, Field, JsonValue, ValidationError, model_validator
+from pydantic import (
+    AwareDatetime,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from wakeloop.config.agents import Limits
 from wakeloop.config.values import Duration, Priority, Section, explain
@@ -19,6 +26,8 @@ from wakeloop.text import clean_value
 MAX_BYTES = 25 * 2**20
 MAX_METADATA_BYTES = 64 * 2**10
 IDEMPOTENCY_SECONDS = 7 * 86400
+STORED = {"stored": True}
+"""The validation context for a prompt that was cleaned when it came in."""
 Key = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
@@ -57,8 +66,8 @@ class Attachment(Section):
 class _Request(Section):
     @model_validator(mode="before")
     @classmethod
-    def _clean(cls, fields: Any) -> Any:
-        return clean_value(fields)
+    def _clean(cls, fields: Any, info: ValidationInfo) -> Any:
+        return fields if info.context == STORED else clean_value(fields)
 
     @classmethod
     def parse(cls, fields: Any) -> Self:

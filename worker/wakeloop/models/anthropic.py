@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
+from urllib.request import getproxies
 
 import msgspec
 
@@ -17,6 +18,8 @@ from wakeloop.models.streams import Json, Reader
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
+
+    from wakeloop.models.direct import DirectLine
 
 _Client: TypeAlias = "AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex"
 
@@ -102,6 +105,7 @@ class AnthropicModel(ClaudeModel):
     provider = seller = "anthropic"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     url_variable = "ANTHROPIC_BASE_URL"
+    _line: "DirectLine | None" = None
 
     def connect(self) -> "AsyncAnthropic":
         from anthropic import AsyncAnthropic
@@ -109,7 +113,25 @@ class AnthropicModel(ClaudeModel):
         client = AsyncAnthropic(api_key=self.key, **self.client_settings())
         if not (client.api_key or client.credentials):
             raise self.missing_key()
+        # Credentials that must be renewed, and a proxy, are left to the SDK.
+        if not (client.credentials or getproxies().keys() - {"no"}):
+            from wakeloop.models.direct import DirectLine
+
+            headers = client.default_headers | client.auth_headers
+            self._line = DirectLine(str(client.base_url.join("v1/messages")), headers)
         return client
+
+    async def stream(self, request: Request, reader: Reader) -> None:
+        if self.client and self._line:
+            await self._line.stream(self.encode(request), reader)
+        else:
+            await super().stream(request, reader)
+
+    async def disconnect(self, client: _Client) -> None:
+        if line := self._line:
+            self._line = None
+            await line.aclose()
+        await super().disconnect(client)
 
     def payload(self, request: Request) -> dict[str, Any]:
         return {"content": self.encode(request)}

@@ -139,5 +139,8 @@ class Model(ABC):
         """Models with the same account share outages and rate limits. It holds no secret."""
         return f"{self.provider}:{self.name}"
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Called before a worker takes runs, for slow set-up that would otherwise stall them."""
+
     async def aclose(self) -> None:  # noqa: B027
         """Release connections. The model may be used again, on another event loop."""

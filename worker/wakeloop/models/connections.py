@@ -8,6 +8,7 @@ from wakeloop.models.base import ModelError
 from wakeloop.models.faults import failure
 
 Response = TypeVar("Response")
+CONNECT_SECONDS, IDLE_SECONDS = 30, 15
 
 
 def pool_options() -> dict[str, Any]:
@@ -15,8 +16,8 @@ def pool_options() -> dict[str, Any]:
     import httpx2
 
     # Zero lifts the cap on connections; None would leave aiohttp's own, which is 100.
-    limits = httpx2.Limits(max_connections=0, keepalive_expiry=15)
-    return {"limits": limits, "timeout": httpx2.Timeout(None, connect=30)}
+    limits = httpx2.Limits(max_connections=0, keepalive_expiry=IDLE_SECONDS)
+    return {"limits": limits, "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS)}
 
 
 async def open_stream(send: Callable[[], Awaitable[Response]]) -> Response:

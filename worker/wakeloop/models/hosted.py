@@ -5,6 +5,7 @@ import hashlib
 import os
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
@@ -171,6 +172,11 @@ class HostedModel(Model, Generic[Client]):
         if self._listing:
             return listed_cost(usage, self._listing, hour_cache=self.hour_cache)
         return None
+
+    def warm_up(self) -> None:
+        self.cost(Usage())
+        with suppress(Exception):  # A run meets the same error, and reports it.
+            _ = self.client
 
     async def aclose(self) -> None:
         lookup, self._lookup = self._lookup, None

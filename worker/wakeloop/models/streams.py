@@ -53,12 +53,19 @@ class Reader(ABC):
             self._on_text(arrived)
 
     async def read(self, response: "httpx2.Response") -> None:
-        """Take server-sent events up to the end of the body, so the connection can be reused."""
         try:
-            async for frames in _frames(response.aiter_bytes()):
-                self.feed(_events(frames))
+            await self.read_chunks(response.aiter_bytes())
         finally:
             await response.aclose()
+
+    async def read_chunks(self, chunks: AsyncIterator[bytes]) -> None:
+        """Take server-sent events up to the end of the body, so the connection can be reused."""
+        rest = b""
+        async for chunk in chunks:
+            *frames, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
+            self.feed(_events(frames))
+        if rest:
+            self.feed(_events([rest]))
 
 
 def malformed(error: Exception) -> ModelError:
@@ -71,15 +78,6 @@ def join(pieces: list[str]) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-
-
-async def _frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
-    rest = b""
-    async for chunk in chunks:
-        *frames, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
-        yield frames
-    if rest:
-        yield [rest]
 
 
 def _events(frames: list[bytes]) -> Iterable[Json]:

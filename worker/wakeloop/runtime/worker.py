@@ -95,6 +95,8 @@ class Worker:
             self._executor = Executor(self._settings, store, self._roster, watch=True)
             self._executor.leaving = self._stopping.is_set()
             try:
+                for model in self._roster.models:
+                    model.warm_up()
                 async with self._executor.running() as executor:
                     _tune_process()
                     await body(executor, store)

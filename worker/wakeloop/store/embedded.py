@@ -98,5 +98,6 @@ class EmbeddedServer:
             str(program),
             *("--port", "0", "--unixsocket", self._socket, "--unixsocketperm", "600"),
             *("--dir", ".", "--save", "", "--loglevel", "warning"),
+            *("--hash-max-listpack-value", "1024"),  # A fifth less memory for a run.
             *("--appendonly", "yes", "--appendfsync", "always"),
         ]

@@ -11,7 +11,7 @@ import msgspec
 
 from wakeloop.errors import InvalidInput, NotFound, suggest
 from wakeloop.events import Event, RunFinished, decode_event
-from wakeloop.intake.prompt import Prompt
+from wakeloop.intake.prompt import STORED, Prompt
 from wakeloop.runs import Run, RunError, RunPage, Status
 from wakeloop.store import records
 from wakeloop.store.channels import Channels, Listener
@@ -182,4 +182,4 @@ async def page_of_ids(
 
 
 def decode_prompt(encoded: bytes) -> Prompt:
-    return Prompt.model_validate(msgspec.json.decode(encoded))
+    return Prompt.model_validate(msgspec.json.decode(encoded), context=STORED)

@@ -24,7 +24,7 @@ class Sessions:
         return SessionPage([*filter(None, await asyncio.gather(*map(self._get, sids)))], following)
 
     async def runs(self, **by: str | None) -> AsyncIterator[list[Run]]:
-        """All that `Runs.page` finds, a page at a time. A session is that of one tenant, or none."""
+        """All that `Runs.page` finds, a page at a time. A session is one tenant's, or nobody's."""
         cursor = None
         while True:
             page = await self._store.runs.page(cursor=cursor, size=_PAGE, **by)
