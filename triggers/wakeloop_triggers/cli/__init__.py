@@ -4,19 +4,46 @@ import importlib
 import os
 import pkgutil
 import sys
+from collections.abc import Callable
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, Group
 
 from wakeloop.errors import ConfigError, InvalidInput, NotFound, WakeloopError
 from wakeloop_triggers.cli import commands
 from wakeloop_triggers.cli.common import cli, note
 
+_GROUPS = {
+    "Start": "demo init run chat up console",
+    "Watch": "status runs show tail sessions usage",
+    "Steer": "approvals approve reject cancel retry",
+    "Triggers": "submit batch cap schedules webhook mcp",
+    "Operate": "check doctor serve worker audit",
+    "More": "record schema completion --help -h --version",
+}
 
-def main() -> None:
+
+def load_commands() -> None:
+    """A command that no group names goes into the last one."""
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
+    groups = [Group(title, sort_key=place) for place, title in enumerate(_GROUPS)]
+    places = {
+        name: ((group,), order)
+        for group, names in zip(groups, _GROUPS.values(), strict=True)
+        for order, name in enumerate(names.split())
+    }
+    for name in cli:
+        cli[name].group, cli[name].sort_key = places.get(name, ((groups[-1],), 0))
+
+
+def main() -> None:
+    load_commands()
+    exit_with(lambda: cli(exit_on_error=False, result_action="return_value"))
+
+
+def exit_with(command: Callable[[], int | None]) -> None:
     try:
-        sys.exit(cli(exit_on_error=False, result_action="return_value") or 0)
+        sys.exit(command() or 0)
     except CycloptsError:
         sys.exit(2)
     except WakeloopError as error:

@@ -7,12 +7,13 @@ from contextlib import aclosing, suppress
 
 from wakeloop.app import Wakeloop
 from wakeloop.errors import Conflict
-from wakeloop.events import RunFinished, RunWaiting
+from wakeloop.events import ApprovalRequested, RunFinished, RunWaiting
 from wakeloop.intake.prompt import Prompt
 from wakeloop.runs import Approval, Run
 from wakeloop.tools.threads import in_thread
-from wakeloop_triggers.cli.common import note, operator, to_json
+from wakeloop_triggers.cli.common import note, operator
 from wakeloop_triggers.cli.progress import Progress
+from wakeloop_triggers.cli.wording import exactly
 
 _LOOK_SECONDS = 0.2
 
@@ -27,7 +28,7 @@ async def run_here(app: Wakeloop, prompt: Prompt, progress: Progress) -> Run:
             async for event in events:
                 if isinstance(event, RunFinished):
                     finished = event.run
-                if not isinstance(event, RunWaiting):
+                if not isinstance(event, RunWaiting | ApprovalRequested):
                     progress.show(event)
     finally:
         asking.cancel()
@@ -47,7 +48,7 @@ async def _ask_about_approvals(app: Wakeloop) -> None:
 
 
 async def _ask(app: Wakeloop, approval: Approval) -> None:
-    note(f"{approval.agent} wants to call {approval.tool} {to_json(approval.arguments)}")
+    note(f"{approval.agent} wants to call {approval.tool} {exactly(approval.arguments, None)}")
     if sys.stdin.isatty():
         note("Allow it? [y, or n and a reason] ", end="")
         if line := await in_thread(_read_line):

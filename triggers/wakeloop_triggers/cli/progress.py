@@ -1,26 +1,33 @@
-"""Shows a run's events as lines on standard error."""
+"""A run's events as lines for people."""
 
 import sys
 
 from wakeloop import events
-from wakeloop.text import clip
 from wakeloop_triggers.cli.common import note, to_json
+from wakeloop_triggers.cli.wording import exactly, one_line
 
 _WIDTH = 160
 
 
-def describe(event: events.Event) -> str | None:
-    """A line for an event that a person would want to see."""
+def describe(event: events.Event, width: int = _WIDTH) -> str | None:
+    """A line for an event that a person would want to see. `width` bounds what it quotes."""
     match event:
         case events.ToolStarted():
-            return f"→ {event.tool} {clip(to_json(event.arguments), _WIDTH)}"
+            return f"→ {event.tool} {one_line(to_json(event.arguments), width)}"
         case events.ToolFinished():
-            mark = "✗" if event.is_error else "←"
-            return f"{mark} {event.tool}: {clip(' '.join(event.text[:1000].split()), _WIDTH)}"
+            return f"{'✗' if event.is_error else '←'} {event.tool}: {one_line(event.text, width)}"
         case events.ToolEvent(kind="Markdown", data={"text": str(text)}):
             return text
+        case events.ToolEvent(kind="Progress", data={"message": message} as data):
+            count = "/".join(f"{n:g}" for n in map(data.get, ("done", "total")) if _is_number(n))
+            return f"· {event.tool}: {one_line(f'{message} {count}', width)}"
         case events.ToolEvent():
-            return f"· {event.tool}: {clip(to_json(event.data), _WIDTH)}"
+            return f"· {event.tool}: {one_line(to_json(event.data), width)}"
+        case events.ApprovalRequested():
+            return f"? {event.tool} {exactly(event.arguments, None)} needs approval {event.id}"
+        case events.ApprovalAnswered():
+            by = f" by {event.by}" if event.by else ""
+            return f"· {event.state}{by}: {event.reason or ''}".removesuffix(": ")
         case events.PlanUpdated():
             return event.plan
         case events.ReplyDropped():
@@ -28,14 +35,18 @@ def describe(event: events.Event) -> str | None:
         case events.ContextCompacted():
             return f"· history {event.method}"
         case events.Evaluated(feedback=str(feedback)):
-            return f"↺ {clip(feedback, _WIDTH)}"
+            return f"↺ {one_line(feedback, width)}"
         case events.RunWaiting():
             return f"… waiting for {event.reason}"
     return None
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float)
+
+
 class Progress:
-    """On a terminal, the model's text is shown as it arrives."""
+    """Writes to standard error. On a terminal, the model's text is shown as it arrives."""
 
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()

@@ -1,0 +1,86 @@
+import asyncio
+import os
+import shutil
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+from textual.widgets import Static
+
+from support import tools
+from wakeloop import AsyncClient
+from wakeloop_triggers.cli import queries
+from wakeloop_triggers.tui.app import Chat
+
+CONFIG = """
+[agents.helper]
+description = "Helps."
+tools = ["kit:act", "kit:hold", "report:report"]
+ask = ["act"]
+
+[agents.manager]
+tools = ["agent:helper"]
+"""
+REPORT = """
+from kit import hold
+from wakeloop import Markdown, ToolReturn
+
+async def report():
+    yield Markdown("| Day | Sum |\\n|---|---|\\n| Monday | [/x] |")
+    yield ToolReturn(await hold("report"))
+"""
+
+
+class Person:
+    """Sits at a chat, and reads what it holds."""
+
+    def __init__(self, chat, pilot):
+        self.chat, self.pilot, self.press = chat, pilot, pilot.press
+
+    def read(self, selector=Static):
+        shown = (w for w in self.chat.screen.query(selector) if w.display and w.region)
+        return "\n".join(str(widget.content) for widget in shown)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline, self.read()
+            await asyncio.sleep(0.03)
+
+    async def sees(self, words):
+        await self.until(lambda: words in self.read())
+
+    def write(self, text):
+        self.chat.query_one("Composer").insert(text)
+
+    async def send(self, text):
+        self.write(text)
+        await self.press("enter")
+        await self.until(lambda: not self.chat.query_one("Composer").text)
+
+
+@pytest.fixture
+def project(project):
+    shutil.copy(tools.__file__, project.folder / "kit.py")
+    project.write("report.py", REPORT)
+    project.configure(CONFIG)
+    return project
+
+
+@pytest.fixture
+def api(project):
+    return project.up()
+
+
+@pytest.fixture
+def chatting(api):
+    @asynccontextmanager
+    async def open_chat(agent="helper", session=None):
+        async with AsyncClient(
+            str(api.base_url), os.environ["WAKELOOP_TOKEN"], patience=0
+        ) as client:
+            chat = Chat(client, await queries.agents(client), agent, session)
+            async with chat.run_test(size=(80, 40), tooltips=True, notifications=True) as pilot:
+                yield Person(chat, pilot)
+
+    return open_chat

@@ -1,0 +1,91 @@
+"""The HTTP API of this project with no server: the same routes, called in memory."""
+
+import asyncio
+from collections.abc import AsyncIterator, MutableMapping
+from typing import Any
+
+import httpx2
+from fastapi import FastAPI
+
+from wakeloop.app import Wakeloop
+from wakeloop.client import AsyncClient
+from wakeloop.client.connection import Connection
+from wakeloop.client.transports import Suspending
+from wakeloop_triggers.api import wire
+from wakeloop_triggers.api.access import Caller
+from wakeloop_triggers.api.agents import AgentsApi
+from wakeloop_triggers.api.approvals import ApprovalsApi
+from wakeloop_triggers.api.health import Health
+from wakeloop_triggers.api.runs import RunsApi
+from wakeloop_triggers.api.sessions import SessionsApi
+from wakeloop_triggers.cli.common import operator
+
+_SERVICES = RunsApi, ApprovalsApi, SessionsApi, AgentsApi, Health
+Message = MutableMapping[str, Any]
+
+
+class LocalClient(AsyncClient):
+    """It opens no socket and starts no trigger. Its caller may do what the folder's owner may."""
+
+    def __init__(self, app: Wakeloop) -> None:
+        self.app, http = app, FastAPI(openapi_url=None)
+        http.state.tokens, http.state.supervisor = _Owner(), None
+        wire.install(http)
+        for service in _SERVICES:
+            service(app).add_routes(http)
+        self._connection = Connection("http://local", "unused", 10, _InMemory(http))
+
+
+class _Owner:
+    def caller(self, authorization: str | None) -> Caller:
+        return Caller(operator(), frozenset({"admin"}))
+
+
+class _InMemory(Suspending):
+    """httpx's own ASGI transport waits for a response's end, so it cannot follow events."""
+
+    def __init__(self, http: FastAPI) -> None:
+        super().__init__()
+        self._http = http
+
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
+        exchange = _Exchange(self._http, request)
+        try:
+            return httpx2.Response((await exchange.next())["status"], stream=exchange)
+        except BaseException:
+            await exchange.aclose()
+            raise
+
+
+class _Exchange(httpx2.AsyncByteStream):
+    def __init__(self, http: FastAPI, request: httpx2.Request) -> None:
+        self._asked, self._answered = asyncio.Queue[Message](), asyncio.Queue[Message](16)
+        self._asked.put_nowait({"type": "http.request", "body": request.content})
+        scope = {
+            "type": "http",
+            "method": request.method,
+            "path": request.url.path,
+            "query_string": request.url.query,
+            "headers": [(name.lower(), value) for name, value in request.headers.raw],
+        }
+        self._handling = asyncio.create_task(self._handle(http, scope))
+
+    async def _handle(self, http: FastAPI, scope: Message) -> None:
+        try:
+            await http(scope, self._asked.get, self._answered.put)
+            await self._answered.put({"end": True})
+        except Exception as error:
+            await self._answered.put({"error": error})
+
+    async def next(self) -> Message:
+        if "error" in (message := await self._answered.get()):
+            raise message["error"]
+        return message
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while "end" not in (message := await self.next()):
+            yield message.get("body", b"")
+
+    async def aclose(self) -> None:
+        self._handling.cancel()
+        await asyncio.wait([self._handling])

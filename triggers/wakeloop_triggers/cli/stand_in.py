@@ -1,0 +1,37 @@
+"""A worker for a command whose runs would otherwise have none."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from wakeloop.app import Wakeloop
+from wakeloop.runtime.supervisor import Supervisor
+from wakeloop.runtime.upkeep import upkeep
+from wakeloop.store.link import persistently
+
+_LOOK_SECONDS = 1
+
+
+@asynccontextmanager
+async def standing_in(app: Wakeloop, slots: int) -> AsyncIterator[Callable[[], None]]:
+    """Keep a worker, from the moment that the given function is called and there is no other.
+
+    A command can be killed with little warning. A worker in a process of its own outlives that
+    to finish its step and hand the run back, where a local run would be cut off inside a tool.
+    """
+    needed = asyncio.Event()
+
+    async def keep_a_worker() -> None:
+        await needed.wait()
+        while len(await persistently(app.store.leases.workers)) > 0:
+            await asyncio.sleep(_LOOK_SECONDS)
+        if slots:
+            await Supervisor(app.settings, app.store, slots).run()
+
+    async with upkeep(app.settings, app.store):
+        keeping = asyncio.create_task(keep_a_worker())
+        try:
+            yield needed.set
+        finally:
+            keeping.cancel()
+            await asyncio.wait([keeping])

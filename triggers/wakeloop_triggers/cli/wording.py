@@ -1,0 +1,73 @@
+"""Values as people read them. Outside text comes out as plain text, and nothing else."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from wakeloop.runs import Run
+from wakeloop.text import clip
+from wakeloop_triggers.cli.common import harmless
+
+SHORT_ID = 8
+COLOURS = {
+    "queued": "dim",
+    "running": "cyan",
+    "waiting": "yellow",
+    "succeeded": "green",
+    "failed": "red",
+    "cancelled": "dim",
+}
+_UNITS = ("d", 86400), ("h", 3600), ("m", 60)
+
+
+def one_line(text: str, size: int = 1000) -> str:
+    return clip(harmless(" ".join(text[: size * 10].split())), size)
+
+
+def exactly(value: Any, indent: int | None = 2) -> str:
+    """JSON with nothing cut, in which whatever would be invisible is spelled as an escape."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "-"
+    return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+
+
+def span(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def took(seconds: float) -> str:
+    return f"{max(seconds, 0):.1f}s" if seconds < 10 else span(seconds)
+
+
+def age(moment: datetime) -> str:
+    return span((datetime.now(UTC) - moment).total_seconds())
+
+
+def until(moment: datetime) -> str:
+    return span((moment - datetime.now(UTC)).total_seconds())
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def totals(run: Run) -> str:
+    parts = [counted(run.steps, "step"), counted(run.usage.total_tokens, "token")]
+    if run.cost is not None:
+        parts.append(money(run.cost))
+    if run.started_at and run.finished_at:
+        parts.append(took((run.finished_at - run.started_at).total_seconds()))
+    return " · ".join(parts)
+
+
+def trouble(run: Run) -> str:
+    """Why a run failed, waits or was cancelled."""
+    return run.error.message if run.error else run.reason or ""

@@ -1,0 +1,1 @@
+"""`wakeloop chat`: a client of the HTTP API, on Textual."""

@@ -1,0 +1,78 @@
+"""What surrounds the chat: its checks, and for a local project a worker and its log."""
+
+import os
+import shlex
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wakeloop.client import AsyncClient
+from wakeloop.errors import InvalidInput, suggest
+from wakeloop_triggers.cli import queries
+from wakeloop_triggers.cli.common import note
+from wakeloop_triggers.tui.app import Chat
+from wakeloop_triggers.tui.conversation import Address
+
+if TYPE_CHECKING:
+    from wakeloop.app import Wakeloop
+
+_SLOTS = 10
+
+
+async def launch(
+    client: AsyncClient, agent: str | None, session: str | None, tenant: str | None
+) -> int:
+    agents = await queries.agents(client)
+    if agent is not None and agent not in (names := [each.name for each in agents]):
+        raise InvalidInput(f"There is no agent {agent!r}. {suggest(agent, names)}")
+    chat = Chat(client, agents, agent, session, tenant)
+    local: Wakeloop | None = getattr(client, "app", None)
+    async with AsyncExitStack() as stack:
+        if local:
+            chat.need_worker = await stack.enter_async_context(_with_worker(local))
+        await chat.run_async()
+        if chat.unfinished:
+            then = "A worker goes on with it when there is one." if local else "It goes on."
+            print(f"Run {chat.unfinished[0].id} has not ended. {then}", file=sys.__stderr__)
+    if chat.used:
+        note(f"To go on: {_command(chat.used)}")
+    return chat.return_code or 0
+
+
+def _command(address: Address) -> str:
+    named = [word for key, value in vars(address).items() if value for word in (f"--{key}", value)]
+    return shlex.join(["wakeloop", "chat", *named])
+
+
+@asynccontextmanager
+async def _with_worker(app: "Wakeloop") -> AsyncIterator[Callable[[], None]]:
+    from wakeloop_triggers.cli.stand_in import standing_in
+
+    _ = app.roster  # A mistake should stop the command, not restart its worker for ever.
+    with _output_to(app.settings.data_folder() / "chat.log"):
+        async with standing_in(app, _SLOTS) as need_worker:
+            yield need_worker
+
+
+@contextmanager
+def _output_to(log: Path) -> Iterator[None]:
+    """Logs, and whatever the worker's tools print, must miss the screen.
+
+    Textual draws on `sys.__stderr__` and measures `sys.__stdout__`, which keep the terminal.
+    """
+    originals = sys.__stdout__, sys.__stderr__
+    with log.open("a") as file, os.fdopen(os.dup(2), "w", 1, "utf-8") as terminal:
+        saved = {stream: os.dup(stream) for stream in (1, 2)}
+        vars(sys).update(__stdout__=terminal, __stderr__=terminal)
+        for stream in saved:
+            os.dup2(file.fileno(), stream)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            vars(sys).update(__stdout__=originals[0], __stderr__=originals[1])
+            for stream, copy in saved.items():
+                os.dup2(copy, stream)
+                os.close(copy)

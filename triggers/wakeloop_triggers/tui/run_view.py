@@ -1,0 +1,156 @@
+"""One run in the transcript, drawn from its events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from textual.app import ComposeResult
+from textual.containers import VerticalGroup
+from textual.widget import Widget
+from textual.widgets import Static
+from textual.widgets.markdown import MarkdownStream
+
+from wakeloop import events
+from wakeloop.client import AsyncClient
+from wakeloop.errors import StoreUnavailable, WakeloopError
+from wakeloop.messages import text_of
+from wakeloop.runs import Run
+from wakeloop.text import clip
+from wakeloop_triggers.cli.common import harmless
+from wakeloop_triggers.cli.progress import describe
+from wakeloop_triggers.cli.wording import SHORT_ID, totals, trouble
+from wakeloop_triggers.tui.pieces import Call, Line, Prose, plain
+
+_LONGEST_PROMPT = 4000
+_RETRY_SECONDS = 1
+
+
+class RunView(VerticalGroup):
+    def __init__(self, client: AsyncClient, run: Run) -> None:
+        super().__init__()
+        self.run, self._client = run, client
+        self._prompt, self._state = Line(run.title, "prompt"), Static(classes="state")
+        self._calls: dict[str, Call] = {}
+        self._draft: tuple[Prose, MarkdownStream] | None = None
+        self.waits_for: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self._prompt
+        yield self._state
+
+    @property
+    def open_calls(self) -> list[events.ToolStarted]:
+        return [call.started for call in self._calls.values() if call.started]
+
+    def on_mount(self) -> None:
+        self._say("" if self.run.ended else f"{self.run.status} {self.run.reason or ''}")
+        self.run_worker(self._follow())
+
+    async def _follow(self) -> None:
+        try:
+            async for event in self._events():
+                await self._show(event)
+        except WakeloopError as error:
+            self._say(str(error), "$error")
+        finally:
+            if self._draft:
+                await self._draft[1].stop()
+
+    async def _events(self) -> AsyncIterator[events.Event]:
+        """The client bridges a short outage. After a long one, the run is drawn anew."""
+        while True:
+            try:
+                async for event in self._client.run(self.run.id).events():
+                    yield event
+                return
+            except StoreUnavailable as error:
+                self._say(str(error), "$error")
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _show(self, event: events.Event) -> None:
+        match event:
+            case events.RunStarted():
+                await self._drop_draft()
+                await self.remove_children(self.children[1:-1])
+                self._calls.clear()
+                self._say("starting")
+            case events.PromptAdded():
+                self._prompt.update(plain(clip(text_of(event.blocks, "\n"), _LONGEST_PROMPT)))
+            case events.ContextPrepared():
+                self._say(f"step {event.step} · thinking")
+            case events.TextDelta():
+                await self._extend_draft(event.text)
+            case events.ModelReplied():
+                await self._settle_draft(event.text)
+            case events.ToolStarted() | events.ToolEvent() | events.ToolFinished():
+                await self._show_call(event)
+            case events.PlanUpdated():
+                await self._add(Prose(event.plan).add_class("plan"))
+            case events.RunWaiting():
+                self.waits_for = event.reason
+                self._say(f"waiting for {event.reason}", "$warning")
+            case events.RunResumed():
+                self.waits_for = None
+                await self._drop_draft()
+                self._say("going on")
+            case events.RunFinished():
+                await self._finish(event.run)
+            case events.ApprovalRequested():
+                pass  # The chat asks about it, for as long as it is open.
+            case _:
+                if isinstance(event, events.ReplyDropped):
+                    await self._drop_draft()
+                if line := describe(event):
+                    await self._add(Line(line, "aside"))
+
+    async def _show_call(
+        self, event: events.ToolStarted | events.ToolEvent | events.ToolFinished
+    ) -> None:
+        if not (call := self._calls.get(event.call)):  # A refused call has no start.
+            call = Call(event.tool, event if isinstance(event, events.ToolStarted) else None)
+            self._calls[event.call] = call
+            await self._add(call)
+        match event:
+            case events.ToolStarted():
+                self._say(f"calling {event.tool}")
+            case events.ToolEvent(kind="Markdown", data={"text": str(text)}):
+                await self._add(Prose(text))
+            case events.ToolEvent():
+                call.report((describe(event) or "").removeprefix(f"· {event.tool}: "))
+            case events.ToolFinished():
+                call.finish(event)
+                del self._calls[event.call]  # Some providers use a call's id again.
+
+    async def _extend_draft(self, text: str) -> None:
+        if not self._draft:
+            await self._add(prose := Prose())
+            self._draft = prose, Prose.get_stream(prose)
+        await self._draft[1].write(harmless(text))
+
+    async def _settle_draft(self, text: str) -> None:
+        """The whole reply takes the place of what was streamed, which may lack its start."""
+        with self.app.batch_update():
+            await self._drop_draft()
+            if text.strip():
+                await self._add(Prose(text))
+
+    async def _drop_draft(self) -> None:
+        if self._draft:
+            (prose, stream), self._draft = self._draft, None
+            await stream.stop()
+            await prose.remove()
+
+    async def _finish(self, run: Run) -> None:
+        await self._drop_draft()
+        for call in self._calls.values():
+            call.report("The run ended first.")
+        if run.status != "succeeded":
+            await self._add(Line(f"{run.status}: {trouble(run)}".removesuffix(": "), run.status))
+        self.run, self.waits_for = run, None
+        self._say(f"{run.id[:SHORT_ID]} · {run.created_at.astimezone():%b %d %R} · {totals(run)}")
+
+    async def _add(self, widget: Widget) -> None:
+        await self.mount(widget, before=self._state)
+
+    def _say(self, words: str, style: str = "") -> None:
+        self._state.set_class(not self.run.ended, "live")
+        self._state.update(plain(words.strip() if self.run.ended else f"◌ {words.strip()}", style))
