@@ -115,7 +115,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: Some results never arrived. See `wakeloop deliveries`.
+              summary: Some results never arrived. GET /v1/deliveries lists them.
 
   - interval: 1m
     input_series:

@@ -63,7 +63,7 @@ groups:
         expr: max without (instance, pod, state) (wakeloop_deliveries{state="failed"}) > 0
         labels: {severity: warning}
         annotations:
-          summary: Some results never arrived. See `wakeloop deliveries`.
+          summary: Some results never arrived. GET /v1/deliveries lists them.
 
       - alert: WakeloopAuditBehind
         expr: max without (instance, pod) (wakeloop_audit_oldest_seconds) > 60

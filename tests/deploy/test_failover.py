@@ -46,6 +46,8 @@ def test_a_failover_under_load_loses_no_prompt_and_repeats_no_effect(
         runs.append(eventually(lambda n=n: is_accepted(n), timeout=90))
 
     eventually(group.has_failed_over)
+    group.primary.process.kill()  # Or it would answer for what only it has.
+    eventually(api.is_ready)
     assert {api.result(run)["status"] for run in runs} == {"succeeded"}
     effects = [int(line[1:]) for line in kit.lines("effects.log")]
     assert Counter(effects) == Counter(range(120))

@@ -33,7 +33,7 @@ def check_backlogs(status: FleetStatus) -> Iterator[Finding]:
         fix = "They go on by themselves once the cause is gone."
         yield Finding("warning", "hold", f"{hold.runs} runs are held: {hold.reason}", fix)
     if status.failed_deliveries:
-        fix = "See `wakeloop deliveries --help` to list and retry them."
+        fix = "List them with GET /v1/deliveries, and retry them once the cause is gone."
         yield Finding("warning", "deliveries", f"{status.failed_deliveries} have failed.", fix)
     if status.workers and status.audit.oldest_seconds > _AUDIT_SECONDS:
         said = f"Entries have waited {status.audit.oldest_seconds:.0f} s to be archived."

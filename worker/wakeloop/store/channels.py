@@ -63,7 +63,8 @@ class Channels:
             try:
                 await self._converse()
             except* BROKEN:
-                await asyncio.sleep(0.25)
+                pass  # A cancellation in here would be wrapped in a group.
+            await asyncio.sleep(0.25)
 
     async def _converse(self) -> None:
         connection = self._address.pool().make_connection()  # type: ignore[no-untyped-call]
