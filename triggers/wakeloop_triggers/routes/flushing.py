@@ -21,7 +21,7 @@ async def flushing(app: Wakeloop) -> AsyncIterator[None]:
     """All of an app's routes share one task."""
     _users[app] += 1
     if app not in _tasks:
-        _tasks[app] = asyncio.create_task(every(0.25, lambda: _flush(app)))
+        _tasks[app] = asyncio.create_task(every(0.25, lambda: flush(app)))
     try:
         yield
     finally:
@@ -32,7 +32,7 @@ async def flushing(app: Wakeloop) -> AsyncIterator[None]:
             await asyncio.wait([task])
 
 
-async def _flush(app: Wakeloop) -> None:
+async def flush(app: Wakeloop) -> None:
     bursts, admission = Bursts(app.store.link), Admission(app.store.link)
     while burst := await bursts.take():
         prompt, bounds = _merged(burst), burst.events[-1].bounds

@@ -20,7 +20,7 @@ from wakeloop.store.in_memory import InMemoryStore
 from wakeloop.store.leases import Lease
 from wakeloop.testing.doubles import Doubles
 from wakeloop.testing.observed import Delivered, ObservedRun
-from wakeloop_triggers.routes.flushing import _flush as flush
+from wakeloop_triggers.routes.flushing import flush as flush
 from wakeloop_triggers.routes.route import Route
 from wakeloop_triggers.schedules.catalogue import Catalogue
 from wakeloop_triggers.schedules.schedule import Schedule
