@@ -39,7 +39,8 @@ class Isolation:
             assert child.stdin
             self._lifelines.add(child.stdin)
             try:
-                return await asyncio.wait_for(child.wait(), patience) == 0
+                async with asyncio.timeout(patience):
+                    return await child.wait() == 0
             except TimeoutError:
                 with suppress(ProcessLookupError):
                     child.kill()

@@ -77,7 +77,8 @@ class Channels:
                 await asyncio.sleep(TIMEOUT)
                 answered.clear()
                 self._changes.put_nowait((b"PING",))
-                await asyncio.wait_for(answered.wait(), TIMEOUT)
+                async with asyncio.timeout(TIMEOUT):
+                    await answered.wait()
 
         async def send_changes() -> None:
             while True:
@@ -85,7 +86,8 @@ class Channels:
                 await connection.send_packed_command(packed, check_health=False)
 
         try:
-            await asyncio.wait_for(connection.connect(), TIMEOUT)
+            async with asyncio.timeout(TIMEOUT):  # Python 3.11's wait_for can swallow a cancel.
+                await connection.connect()
             self._changes = asyncio.Queue()
             for channel in self._listeners:
                 self._changes.put_nowait((b"SUBSCRIBE", channel))

@@ -32,6 +32,7 @@ class Link:
         self._keeping_up = 0
         self._loop = asyncio.get_running_loop()
         self._pending: list[_Pending] = []
+        self._sent_scripts: set[str] = set()
         self._sender: asyncio.Task[None] | None = None
 
     def call(self, *command: Argument) -> asyncio.Future[Any]:
@@ -44,10 +45,13 @@ class Link:
 
     async def run(self, name: str, *arguments: Argument) -> Any:
         """Run a script of lua/."""
-        try:
-            return await self.call("EVALSHA", script(name).sha, 0, self.prefix, *arguments)
-        except exceptions.NoScriptError:
-            return await self.call("EVAL", script(name).source, 0, self.prefix, *arguments)
+        if name in self._sent_scripts:
+            try:
+                return await self.call("EVALSHA", script(name).sha, 0, self.prefix, *arguments)
+            except exceptions.NoScriptError:  # Redis has restarted.
+                pass
+        self._sent_scripts.add(name)
+        return await self.call("EVAL", script(name).source, 0, self.prefix, *arguments)
 
     async def aclose(self) -> None:
         if self._sender:

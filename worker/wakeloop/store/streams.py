@@ -8,7 +8,7 @@ from typing import Any, Self
 import redis.asyncio
 from redis import exceptions
 
-from wakeloop.store.address import TIMEOUT
+from wakeloop.store.address import TIMEOUT, Address
 from wakeloop.store.link import Link
 
 # One name for every replica. A restart then finds its predecessor's entries at once and in order,
@@ -29,9 +29,7 @@ class StreamReader:
 
     def __init__(self, url: str, stream: str, group: str, abandoned_after: float) -> None:
         self._stream, self._group, self._abandoned_after = stream, group, abandoned_after
-        self._redis = redis.asyncio.Redis.from_url(
-            url, protocol=2, socket_timeout=_BLOCK_SECONDS + TIMEOUT
-        )
+        self._redis = redis.asyncio.Redis.from_pool(Address(url, "").pool(_BLOCK_SECONDS + TIMEOUT))
 
     async def __aenter__(self) -> Self:
         return self
