@@ -27,7 +27,7 @@ ask = ["refund"]
 agent = "bookkeeper"
 cron = "0 3 * * *"
 session = "books"
-prompt = "Reconcile yesterday's payments and refund double charges, as in plan:books/daily"
+prompt = "Reconcile payments, following plan:books/daily"
 """
 STEPS = ["Match payments to invoices", "Check each mismatch", "Refund double charges", "Report"]
 
@@ -63,7 +63,7 @@ def main():
         model.plan("books", BOOKS)
         api = project.up()
         run = api.post("/v1/schedules/nightly-books/fire").json()["run"]
-        size = {"viewport": {"width": 1280, "height": 860}, "device_scale_factor": 1.5}
+        size = {"viewport": {"width": 1280, "height": 880}, "device_scale_factor": 1.5}
         page = Visitor(browser, api, **size).open(f"runs/{run}")
         page.get_by_role("button", name="Approve").wait_for()
         page.get_by_text("Waiting", exact=True).wait_for()

@@ -47,6 +47,7 @@ def test_the_overview_says_what_happened_and_what_waits(shop, visit, model, proj
     expect(region(page, "Runs")).to_contain_text("The hour from")
 
     page.get_by_role("link", name="Review 1 more approval").click()
+    expect(page.get_by_role("article")).to_have_count(2)
     first, second = (page.get_by_role("article").filter(has_text=f"A-{tag}") for tag in "ab")
     first.get_by_label("Reason").fill("Not this one.")
     button(first, "Reject").click()

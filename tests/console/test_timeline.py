@@ -130,7 +130,8 @@ def test_text_stays_text_and_events_use_the_manuals_renderer(shop, visit, model,
     more = "Broken() { throw new Error('oops'); },"
     project.write("console.js", example.replace("export default {", f"export default {{ {more}"))
     api = shop('[api]\nrenderers = "console.js"')
-    model.plan("markup", [{"tools": [["show", {"text": MARKUP}]]}, {"text": MARKUP}])
+    first = {"text": "> " * 1200 + "deep", "tools": [["show", {"text": MARKUP}]]}
+    model.plan("markup", [first, {"text": MARKUP}])
     run = api.submit(f"{MARKUP} plan:markup/a", session=MARKUP, metadata={MARKUP: MARKUP})
     api.result(run)
     visitor = visit(api)
@@ -139,6 +140,7 @@ def test_text_stays_text_and_events_use_the_manuals_renderer(shop, visit, model,
     expect(page.locator(".tool-event meter")).to_have_attribute("value", "72")
     expect(page.locator(".tool-event", has_text="Shipment")).to_contain_text('"parcel": "<img')
     expect(page.locator(".tool-event", has_text="failed: oops")).to_contain_text("as it was sent")
+    expect(page.locator(".entry-reply")).to_contain_text("> > deep")
     result = region(page, "Result")
     expect(result).to_contain_text("Some <b>tags</b>, a script, data,")
     expect(result.get_by_role("columnheader")).to_have_text("a & b")

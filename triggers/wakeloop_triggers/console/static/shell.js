@@ -16,18 +16,38 @@ import { WebhooksPage } from "./pages/webhooks.js";
 import { approvals } from "./parts/approval.js";
 import { Empty, Notice } from "./parts/controls.js";
 import { Icon } from "./parts/icons.js";
-import { Shortcuts } from "./parts/shortcuts.js";
+import { Shortcuts, showShortcuts } from "./parts/shortcuts.js";
 
 const reads = () => can("read");
 const seesApprovals = () => reads() || can("approve");
 const PAGES = [
   { path: "", title: "Overview", icon: "overview", key: "o", View: OverviewPage, allowed: reads },
   { path: "runs", title: "Runs", key: "r", View: RunsPage, One: RunPage, allowed: reads },
-  { path: "chat", title: "Chat", key: "c", View: ChatPage, allowed: () => reads() || can("submit") },
+  {
+    path: "chat",
+    title: "Chat",
+    key: "c",
+    View: ChatPage,
+    allowed: () => reads() || can("submit"),
+  },
   { path: "approvals", title: "Approvals", key: "a", View: ApprovalsPage, allowed: seesApprovals },
-  { path: "schedules", title: "Schedules", icon: "clock", key: "s", View: SchedulesPage, allowed: reads },
+  {
+    path: "schedules",
+    title: "Schedules",
+    icon: "clock",
+    key: "s",
+    View: SchedulesPage,
+    allowed: reads,
+  },
   { path: "webhooks", title: "Webhooks", key: "w", View: WebhooksPage, allowed: seesEverything },
-  { path: "batches", title: "Batches", key: "b", View: BatchesPage, One: BatchPage, allowed: reads },
+  {
+    path: "batches",
+    title: "Batches",
+    key: "b",
+    View: BatchesPage,
+    One: BatchPage,
+    allowed: reads,
+  },
   { path: "sessions", title: "Sessions", key: "e", View: SessionsPage, allowed: reads },
 ];
 const ON_A_PHONES_BAR = 4;
@@ -54,12 +74,15 @@ export function Shell() {
 const Offline = () =>
   !reachable.use() &&
   html`<div class="offline" role="alert">
-    <${Notice} tone="warn" icon="spinner">Wakeloop does not answer. This page may be out of date, and keeps trying.<//>
+    <${Notice} tone="warn" icon="spinner"
+      >Wakeloop does not answer. This page may be out of date, and keeps trying.<//
+    >
   </div>`;
 
 function Page({ page, id, query }) {
   const [error] = useErrorBoundary((error) => reportError(error));
-  if (error) return html`<${Empty} icon="alert" title="This page could not be drawn">${error.message}<//>`;
+  if (error)
+    return html`<${Empty} icon="alert" title="This page could not be drawn">${error.message}<//>`;
   if (page) return html`<${(id && page.One) || page.View} id=${id} query=${query} />`;
   return html`<${Empty} icon="search" title="No such page">
     The address is wrong, or this token may not see it. <a href=${link("")}>Go to the start</a>.
@@ -79,7 +102,11 @@ function Navigation({ pages, current }) {
 
   const { name, tenant, scopes } = caller.get();
   const item = (page) =>
-    html`<a href=${link(page.path)} aria-current=${page === current && "page"} onClick=${() => setExpanded(false)}>
+    html`<a
+      href=${link(page.path)}
+      aria-current=${page === current && "page"}
+      onClick=${() => setExpanded(false)}
+    >
       <${Icon} name=${page.icon ?? page.path} /><span>${page.title}</span>
       ${page.path === "approvals" && waiting > 0 && html`<b class="badge">${waiting}</b>`}
     </a>`;
@@ -92,10 +119,28 @@ function Navigation({ pages, current }) {
     <div class="further">
       ${pages.slice(ON_A_PHONES_BAR).map(item)}
       <footer>
-        <p title="Scopes: ${scopes.join(", ")}"><small>Signed in as</small><span class="clip">${name}${tenant && ` · ${tenant}`}</span></p>
-        <button class="button quiet roomy" aria-label="Keyboard shortcuts" title="Keyboard shortcuts" commandfor="shortcuts" command="show-modal">?</button>
-        <button class="button quiet" aria-label="Switch theme" title="Switch theme" onClick=${switchTheme}><${Icon} name="theme" /></button>
-        <button class="button quiet" aria-label="Sign out" title="Sign out" onClick=${signOut}><${Icon} name="leave" /></button>
+        <p title="Scopes: ${scopes.join(", ")}">
+          <small>Signed in as</small><span class="clip">${name}${tenant && ` · ${tenant}`}</span>
+        </p>
+        <button
+          class="button quiet roomy"
+          aria-label="Keyboard shortcuts"
+          title="Keyboard shortcuts"
+          onClick=${showShortcuts}
+        >
+          ?
+        </button>
+        <button
+          class="button quiet"
+          aria-label="Switch theme"
+          title="Switch theme"
+          onClick=${switchTheme}
+        >
+          <${Icon} name="theme" />
+        </button>
+        <button class="button quiet" aria-label="Sign out" title="Sign out" onClick=${signOut}>
+          <${Icon} name="leave" />
+        </button>
       </footer>
     </div>
   </nav>`;

@@ -69,7 +69,9 @@ export async function send(path, { query, headers, token = caller.get()?.token, 
 export function parse(text) {
   if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
   const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
-  return JSON.parse(text, (_, value, { source }) => (isRounded(value) ? JSON.rawJSON(source) : value));
+  return JSON.parse(text, (_, value, { source }) =>
+    isRounded(value) ? JSON.rawJSON(source) : value,
+  );
 }
 
 export async function get(path, query, signal) {

@@ -51,7 +51,7 @@ async function follow(run, story, draw, signal) {
 async function* frames(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const whole = (rest + chunk.value.replaceAll("\r", "")).split("\n\n");
     rest = whole.pop();
     yield* whole;

@@ -7,7 +7,12 @@ const WAITS = {
   concurrency: "Waiting for its turn",
   rate_limit: "Rate limited",
 };
-const SPANS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 const dates = (options) => new Intl.DateTimeFormat(undefined, options).format;
 const TIME = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
@@ -72,5 +77,5 @@ export function waitingFor(reason) {
 /** Enough of a value for one line, without Markdown's marks. */
 export function gist(value) {
   if (typeof value !== "string") return JSON.stringify(value).slice(0, 300);
-  return value.slice(0, 300).replace(/\*\*|`|^#+ |^[-*>] |^\|.*$/gm, "");
+  return value.slice(0, 300).replace(/\[([^\]]*)\]\([^)]*\)|\*\*|`|^#+ |^[-*>] |^\|.*$/gm, "$1");
 }

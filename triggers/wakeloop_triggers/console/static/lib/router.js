@@ -27,7 +27,9 @@ export function refine(filters) {
 
 function read() {
   if (location.hash.startsWith("#token=")) {
-    linkedToken.set(new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token"));
+    linkedToken.set(
+      new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token"),
+    );
     history.replaceState(null, "", "#/");
   }
   const [, page, id, query] = location.hash.match(/^#?\/?([^/?]*)\/?([\w-]*)[^?]*(.*)/);

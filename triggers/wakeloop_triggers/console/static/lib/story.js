@@ -1,7 +1,14 @@
 // Folds a run's events into the entries of a timeline.
-import { count, plural, waitingFor } from "./format.js";
+import { count, waitingFor } from "./format.js";
 
 const LATEST_ONLY = new Set(["Progress"]);
+const COMPACTIONS = {
+  cleared: "Compacted: old tool results were cleared",
+  summarised: "Compacted: older turns were summarised",
+  abridged: "Compacted: older turns were abridged",
+  stripped: "Old attachments and thinking were left out",
+  withdrawn: "What the provider refused was taken out of the session",
+};
 const VERDICTS = {
   invalid_output: "The answer did not fit its schema",
   not_done: "The answer was sent back",
@@ -42,7 +49,12 @@ export class Story {
         return this.#addReply(event);
       case "reply.dropped":
         this.dropDraft();
-        return note("retry", `Attempt ${event.attempt} failed: ${event.fault}`, event.message, "warn");
+        return note(
+          "retry",
+          `Attempt ${event.attempt} failed: ${event.fault}`,
+          event.message,
+          "warn",
+        );
       case "permission.checked":
         return call({ tool: event.tool, denied: event.decision === "deny" });
       case "approval.requested":
@@ -57,10 +69,8 @@ export class Story {
         return call({ tool: event.tool, result: event });
       case "plan.updated":
         return (this.plan = event.plan);
-      case "context.compacted": {
-        const label = `Context ${event.method}, to ${plural(event.messages.length, "message")}`;
-        return note("compact", label, textOf(event.messages[0]?.blocks ?? []));
-      }
+      case "context.compacted":
+        return note("compact", COMPACTIONS[event.method], textOf(event.messages[0]?.blocks ?? []));
       case "summary.written":
         return note("compact", `Summary written, in ${count(event.usage.output_tokens)} tokens`);
       case "memory.recalled":
@@ -70,7 +80,9 @@ export class Story {
       case "child.finished":
         return this.#push({ ...event, kind: "child" });
       case "reply.evaluated":
-        return VERDICTS[event.verdict] && note("retry", VERDICTS[event.verdict], event.feedback, "warn");
+        return (
+          VERDICTS[event.verdict] && note("retry", VERDICTS[event.verdict], event.feedback, "warn")
+        );
       case "run.waiting":
         this.#waited = true;
         this.#stopThinking();
@@ -113,7 +125,10 @@ export class Story {
     const text = textOf(blocks);
     if (text.trim()) this.#push({ kind: "reply", at, text });
     for (const { id, name, arguments: given } of blocks.filter((b) => b.type === "tool_call")) {
-      this.#calls.set(id, this.#push({ kind: "call", at, tool: name, arguments: given, events: [] }));
+      this.#calls.set(
+        id,
+        this.#push({ kind: "call", at, tool: name, arguments: given, events: [] }),
+      );
     }
     if (this.entries[first]) this.entries[first].cost = cost;
   }

@@ -2,8 +2,17 @@
 import { dayAndTime, sum, timeOfDay } from "./format.js";
 import { useApi } from "./loading.js";
 
-const utcDay = new Intl.DateTimeFormat(undefined, { day: "numeric", month: "short", timeZone: "UTC" }).format;
-const HOURS = { by: "hour", ms: 3600e3, tick: timeOfDay, label: (start) => `The hour from ${dayAndTime(start)}` };
+const utcDay = new Intl.DateTimeFormat(undefined, {
+  day: "numeric",
+  month: "short",
+  timeZone: "UTC",
+}).format;
+const HOURS = {
+  by: "hour",
+  ms: 3600e3,
+  tick: timeOfDay,
+  label: (start) => `The hour from ${dayAndTime(start)}`,
+};
 const DAYS = { by: "day", ms: 86400e3, tick: utcDay, label: (start) => `${utcDay(start)}, UTC` };
 
 export const PERIODS = {
@@ -14,10 +23,9 @@ export const PERIODS = {
 
 const totals = (rows) =>
   Object.fromEntries(
-    ["cost", "runs", "succeeded", "failed", "cancelled", "input_tokens", "output_tokens"].map((name) => [
-      name,
-      sum(rows, (row) => row[name]),
-    ]),
+    ["cost", "runs", "succeeded", "failed", "cancelled", "input_tokens", "output_tokens"].map(
+      (name) => [name, sum(rows, (row) => row[name])],
+    ),
   );
 
 export function useUsage({ unit, length, days }) {

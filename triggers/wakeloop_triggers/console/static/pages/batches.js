@@ -4,20 +4,43 @@ import { capitalised, count, dayAndTime, duration, money, plural } from "../lib/
 import { useApi, useList } from "../lib/loading.js";
 import { link, refine } from "../lib/router.js";
 import { html } from "../lib/ui.js";
-import { Action, Choice, Empty, Facts, Heading, Loaded, Meter, Pager, Status, StatusMark, Time } from "../parts/controls.js";
+import {
+  Action,
+  Choice,
+  Empty,
+  Facts,
+  Heading,
+  Loaded,
+  Meter,
+  Pager,
+  Status,
+  StatusMark,
+  Time,
+} from "../parts/controls.js";
 import { Origin } from "../parts/run-list.js";
 import { PagedRuns } from "./runs.js";
 
-const TONES = { succeeded: "good", failed: "bad", refused: "warn", duplicate: "calm", cancelled: "calm" };
+const TONES = {
+  succeeded: "good",
+  failed: "bad",
+  refused: "warn",
+  duplicate: "calm",
+  cancelled: "calm",
+};
 
 const nameOf = (batch) => batch.name ?? `Batch ${batch.id.slice(0, 8)}`;
 const done = ({ total, counts }) => `${count(total - counts.pending)} of ${count(total)}`;
 const tally = ({ counts }) =>
-  Object.entries(counts).flatMap(([name, number]) => (number ? `${count(number)} ${name}` : [])).join(" · ");
+  Object.entries(counts)
+    .flatMap(([name, number]) => (number ? `${count(number)} ${name}` : []))
+    .join(" · ");
 
 const Progress = ({ batch }) =>
-  html`<${Meter} total=${batch.total} label=${done(batch)}
-    parts=${Object.entries(TONES).map(([name, tone]) => [tone, batch.counts[name]])} />`;
+  html`<${Meter}
+    total=${batch.total}
+    label=${done(batch)}
+    parts=${Object.entries(TONES).map(([name, tone]) => [tone, batch.counts[name]])}
+  />`;
 
 export function BatchesPage({ query }) {
   const list = useList("batches", { cursor: query.cursor }, { every: 3 });
@@ -40,26 +63,44 @@ export function BatchesPage({ query }) {
     <${Loaded} from=${list}>
       ${({ items, next }) =>
         items.length
-          ? html`<ul class="card rows">${items.map(row)}</ul><${Pager} next=${next} />`
-          : html`<${Empty} icon="batches" title="No batches">Submit a file of jobs with <code>wakeloop submit</code>.<//>`}
+          ? html`<ul class="card rows">
+                ${items.map(row)}
+              </ul>
+              <${Pager} next=${next} />`
+          : html`<${Empty} icon="batches" title="No batches"
+              >Submit a file of jobs with <code>wakeloop submit</code>.<//
+            >`}
     <//>`;
 }
 
 export function BatchPage({ id, query: { status = "", cursor } }) {
   const loaded = useApi(`batches/${id}`, {}, { every: 2 });
-  const statuses = ["running", "waiting", "succeeded", "failed"].map((each) => [each, capitalised(each)]);
+  const statuses = ["failed", "waiting", "running", "succeeded"].map((each) => [
+    each,
+    capitalised(each),
+  ]);
   return html`<${Loaded} from=${loaded}>
     ${(batch) =>
       html`<${Header} batch=${batch} />
-        <${Facts} kind="card figure-strip" facts=${{
-          Done: done(batch),
-          Failed: count(batch.counts.failed),
-          Cost: money(batch.cost),
-          Duration: duration(batch.seconds),
-        }} />
-        <div class="batch-progress"><${Progress} batch=${batch} /><small>${tally(batch)}</small></div>
+        <${Facts}
+          kind="card figure-strip"
+          facts=${{
+            Done: done(batch),
+            Failed: count(batch.counts.failed),
+            Cost: money(batch.cost),
+            Duration: duration(batch.seconds),
+          }}
+        />
+        <div class="batch-progress">
+          <${Progress} batch=${batch} /><small>${tally(batch)}</small>
+        </div>
         <div class="filters">
-          <${Choice} label="Status" value=${status} choose=${(status) => refine({ status })} options=${[["", "All"], ...statuses]} />
+          <${Choice}
+            label="Status"
+            value=${status}
+            choose=${(status) => refine({ status })}
+            options=${[["", "All"], ...statuses]}
+          />
         </div>
         <${PagedRuns} query=${{ batch: id, status, cursor }} />`}
   <//>`;
@@ -73,16 +114,35 @@ function Header({ batch }) {
     <div>
       <h1>${nameOf(batch)}</h1>
       <p class="byline">
-        <${Status} status=${status} /><${Origin} origin=${batch.origin} /><${Time} at=${batch.created_at} as=${dayAndTime} />
+        <${Status} status=${status} /><${Origin} origin=${batch.origin} /><${Time}
+          at=${batch.created_at}
+          as=${dayAndTime}
+        />
       </p>
     </div>
     <div class="actions">
       <${Action} icon="download" act=${save("csv")}>CSV<//>
       <${Action} icon="download" act=${save("jsonl")}>JSON Lines<//>
-      ${can("submit") && counts.failed > 0 &&
-      html`<${Action} icon="retry" act=${act("retry")} confirm="Run ${plural(counts.failed, "failed job")} again?">Retry failed<//>`}
-      ${can("submit") && ["open", "running"].includes(status) &&
-      html`<${Action} icon="stop" act=${act("cancel")} confirm="Cancel ${plural(counts.pending, "unfinished run")}?">Cancel<//>`}
+      ${
+        can("submit") &&
+        counts.failed > 0 &&
+        html`<${Action}
+          icon="retry"
+          act=${act("retry")}
+          confirm="Run ${plural(counts.failed, "failed job")} again?"
+          >Retry failed<//
+        >`
+      }
+      ${
+        can("submit") &&
+        ["open", "running"].includes(status) &&
+        html`<${Action}
+          icon="stop"
+          act=${act("cancel")}
+          confirm="Cancel ${plural(counts.pending, "unfinished run")}?"
+          >Cancel<//
+        >`
+      }
     </div>
   </header>`;
 }

@@ -14,7 +14,9 @@ const TURNS_AT_A_TIME = 10;
 const MOST_TURNS = 500;
 
 const randomKey = (bytes) =>
-  Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (n) => n.toString(16).padStart(2, "0")).join("");
+  Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (n) =>
+    n.toString(16).padStart(2, "0"),
+  ).join("");
 
 export function ChatPage({ query }) {
   const listed = useApi("agents", {}, { every: 0 });
@@ -24,12 +26,17 @@ export function ChatPage({ query }) {
   const about = agents.find(({ name }) => name === agent);
   return html`<div class="chat">
     <${Picker} agents=${agents} subject=${subject} unlisted=${listed.error} />
-    ${subject.session && can("read")
-      ? agent && html`<${Conversation} key=${JSON.stringify(subject)} subject=${subject} about=${about} />`
-      : html`<${Welcome} agent=${agent} about=${about} />`}
-    ${can("submit")
-      ? html`<${Composer} subject=${subject} />`
-      : html`<p class="pager faint">Writing needs a token with the scope “submit”.</p>`}
+    ${
+      subject.session && can("read")
+        ? agent &&
+          html`<${Conversation} key=${JSON.stringify(subject)} subject=${subject} about=${about} />`
+        : html`<${Welcome} agent=${agent} about=${about} />`
+    }
+    ${
+      can("submit")
+        ? html`<${Composer} subject=${subject} />`
+        : html`<p class="pager faint">Writing needs a token with the scope “submit”.</p>`
+    }
   </div>`;
 }
 
@@ -44,16 +51,33 @@ function Picker({ agents, subject: { agent, session, tenant }, unlisted }) {
   }
   return html`<header class="chat-bar">
     <h1>Chat</h1>
-    ${unlisted
-      ? html`<input aria-label="Agent" placeholder="Agent" defaultValue=${agent} onChange=${chooseAgent} />`
-      : html`<select aria-label="Agent" value=${agent} onChange=${chooseAgent}>
-          ${[...names].map((name) => html`<option value=${name}>${name}</option>`)}
-        </select>`}
-    <input key=${session} aria-label="Session" placeholder="New session, or choose one" list="sessions"
-      defaultValue=${session} onChange=${chooseSession} />
-    <datalist id="sessions">${named.map((each) => html`<option value=${each.session}>${each.latest.title}</option>`)}</datalist>
-    ${tenant && html`<span class="pill calm">${tenant}</span>`}
-    <a class="button" href=${link("chat", { agent })} aria-label="New chat"><${Icon} name="plus" /><span class="roomy">New chat</span></a>
+    ${
+      unlisted
+        ? html`<input
+            aria-label="Agent"
+            placeholder="Agent"
+            defaultValue=${agent}
+            onChange=${chooseAgent}
+          />`
+        : html`<select aria-label="Agent" value=${agent} onChange=${chooseAgent}>
+            ${[...names].map((name) => html`<option value=${name}>${name}</option>`)}
+          </select>`
+    }
+    <input
+      key=${session}
+      aria-label="Session"
+      placeholder="New session, or choose one"
+      list="sessions"
+      defaultValue=${session}
+      onChange=${chooseSession}
+    />
+    <datalist id="sessions">
+      ${named.map((each) => html`<option value=${each.session}>${each.latest.title}</option>`)}
+    </datalist>
+    ${tenant && html`<small class="clip" title="Tenant">${tenant}</small>`}
+    <a class="button" href=${link("chat", { agent })} aria-label="New chat"
+      ><${Icon} name="plus" /><span class="roomy">New chat</span></a
+    >
   </header>`;
 }
 
@@ -77,12 +101,27 @@ function Conversation({ subject, about }) {
       const runs = items.filter((run) => run.tenant === tenant).reverse();
       // A session works on one run at a time, so one open stream is enough.
       const open = runs.filter((run) => !run.finished_at);
-      const current = open.find((run) => run.started_at) ?? open.find((run) => run.reason !== "not due");
+      const current =
+        open.find((run) => run.started_at) ?? open.find((run) => run.reason !== "not due");
       if (!runs.length && !next) return html`<${Welcome} agent=${subject.agent} about=${about} />`;
       return html`<div class="turns">
-        ${next && limit < MOST_TURNS &&
-        html`<p class="pager"><button class="button small" onClick=${() => setLimit(limit + TURNS_AT_A_TIME)}>Show earlier turns</button></p>`}
-        ${runs.map((run) => html`<${Turn} key=${run.id} listed=${run} followed=${Boolean(run.finished_at) || run === current} />`)}
+        ${
+          next &&
+          limit < MOST_TURNS &&
+          html`<p class="pager">
+            <button class="button small" onClick=${() => setLimit(limit + TURNS_AT_A_TIME)}>
+              Show earlier turns
+            </button>
+          </p>`
+        }
+        ${runs.map(
+          (run) =>
+            html`<${Turn}
+              key=${run.id}
+              listed=${run}
+              followed=${Boolean(run.finished_at) || run === current}
+            />`,
+        )}
       </div>`;
     }}
   <//>`;
@@ -95,14 +134,23 @@ function Turn({ listed, followed }) {
   return html`<article class="turn">
     <${Prompt} blocks=${prompt?.blocks ?? [{ type: "text", text: run.title }]} />
     <${Timeline} story=${story} run=${run} prompt=${prompt} />
-    ${story.plan && !run.finished_at && html`<div class="card padded"><${Plan} plan=${story.plan} /></div>`}
+    ${
+      story.plan &&
+      !run.finished_at &&
+      html`<div class="card padded"><${Plan} plan=${story.plan} /></div>`
+    }
     <${Ending} run=${run} />
     <footer>
       <a href=${link(`runs/${run.id}`)}>
         ${run.finished_at && run.started_at ? `${money(run.cost)} · ${duration(runSeconds(run))}` : "Open the run"}
       </a>
-      ${!run.finished_at && can("submit") &&
-      html`<${Action} kind="small" icon="stop" act=${() => change(`runs/${run.id}/cancel`)}>Stop<//>`}
+      ${
+        !run.finished_at &&
+        can("submit") &&
+        html`<${Action} kind="small" icon="stop" act=${() => change(`runs/${run.id}/cancel`)}
+          >Stop<//
+        >`
+      }
     </footer>
   </article>`;
 }
@@ -119,7 +167,10 @@ function Composer({ subject }) {
     const message = JSON.stringify([text, subject]);
     if (attempt.current.message !== message) {
       const session = subject.session ?? `chat-${randomKey(4)}`;
-      attempt.current = { message, body: { ...subject, session, prompt: text, idempotency_key: randomKey(16) } };
+      attempt.current = {
+        message,
+        body: { ...subject, session, prompt: text, idempotency_key: randomKey(16) },
+      };
     }
     setBusy(true);
     try {
@@ -135,12 +186,21 @@ function Composer({ subject }) {
     setBusy(false);
   }
 
-  const sendOnEnter = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && submit(event);
+  const sendOnEnter = (event) =>
+    event.key === "Enter" && !event.shiftKey && !event.isComposing && submit(event);
   return html`<form class="composer" onSubmit=${submit}>
     <div>
-      <textarea aria-label="Message" rows="1" placeholder="Message ${subject.agent ?? "the agent"}"
-        value=${text} onInput=${(event) => setText(event.target.value)} onKeyDown=${sendOnEnter} />
-      <button class="button primary" aria-label="Send" aria-disabled=${busy || !text.trim()}><${Icon} name="up" /></button>
+      <textarea
+        aria-label="Message"
+        rows="1"
+        placeholder="Message ${subject.agent ?? "the agent"}"
+        value=${text}
+        onInput=${(event) => setText(event.target.value)}
+        onKeyDown=${sendOnEnter}
+      />
+      <button class="button primary" aria-label="Send" aria-disabled=${busy || !text.trim()}>
+        <${Icon} name="up" />
+      </button>
     </div>
   </form>`;
 }

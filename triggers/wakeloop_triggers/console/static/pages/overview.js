@@ -1,6 +1,16 @@
 // What happened, what it cost, and what needs a person.
 import { seesEverything } from "../lib/api.js";
-import { compact, count, dayAndTime, duration, exactTimeOfDay, longDay, money, plural, sum } from "../lib/format.js";
+import {
+  compact,
+  count,
+  dayAndTime,
+  duration,
+  exactTimeOfDay,
+  longDay,
+  money,
+  plural,
+  sum,
+} from "../lib/format.js";
 import { useApi } from "../lib/loading.js";
 import { link, refine } from "../lib/router.js";
 import { html, useMemo } from "../lib/ui.js";
@@ -29,16 +39,25 @@ export function OverviewPage({ query }) {
         <h1>${usage.data ? html`<${Headline} usage=${usage.data} />` : "Overview"}</h1>
         <p>${attention.known && inBrief(attention)} ${status && atWork(status.runs)}</p>
       </div>
-      <${Choice} label="Period" value=${name} choose=${(period) => refine({ period })}
-        options=${Object.entries(PERIODS).map(([period, { words }]) => [period, words])} />
+      <${Choice}
+        label="Period"
+        value=${name}
+        choose=${(period) => refine({ period })}
+        options=${Object.entries(PERIODS).map(([period, { words }]) => [period, words])}
+      />
     </header>
     <${Attention} ...${attention} />
     <${Loaded} from=${usage}>
-      ${(data) => html`<div class="charts"><${UsageCharts} usage=${data} />${status && html`<${QueueChart} status=${status} />`}</div>`}
+      ${(data) =>
+        html`<div class="charts">
+          <${UsageCharts} usage=${data} />${status && html`<${QueueChart} status=${status} />`}
+        </div>`}
     <//>
     <div class="columns">
       <${Card} title="Latest runs" more=${html`<a href=${link("runs")}>All runs</a>`}>
-        <${Loaded} from=${latest}>${({ items }) => (items.length ? html`<${RunList} runs=${items} />` : html`<${NoRuns} />`)}<//>
+        <${Loaded} from=${latest}
+          >${({ items }) => (items.length ? html`<${RunList} runs=${items} />` : html`<${NoRuns} />`)}<//
+        >
       <//>
       <aside class="stack">
         ${usage.data?.agents.length > 0 && html`<${Spending} usage=${usage.data} />`}
@@ -50,13 +69,21 @@ export function OverviewPage({ query }) {
 }
 
 function Headline({ usage: { runs, failed, cost } }) {
-  if (!runs) return cost ? `No run has ended, and ${money(cost)} is spent.` : "All quiet. No run has ended.";
+  if (!runs)
+    return cost ? `No run has ended, and ${money(cost)} is spent.` : "All quiet. No run has ended.";
   return html`${plural(runs, "run")} for ${money(cost)}.${" "}
-    ${failed ? html`<a href=${link("runs", { status: "failed" })}>${count(failed)} failed.</a>` : html`<span>None failed.</span>`}`;
+  ${
+    failed
+      ? html`<a href=${link("runs", { status: "failed" })}>${count(failed)} failed.</a>`
+      : html`<span>None failed.</span>`
+  }`;
 }
 
 function atWork({ running, queued }) {
-  const parts = [running && `${count(running)} running`, queued && `${count(queued)} queued`].filter(Boolean);
+  const parts = [
+    running && `${count(running)} running`,
+    queued && `${count(queued)} queued`,
+  ].filter(Boolean);
   return parts.length > 0 && `Right now: ${parts.join(", ")}.`;
 }
 
@@ -64,17 +91,37 @@ function UsageCharts({ usage }) {
   const { bins, runs, failed, succeeded } = usage;
   const ticks = [bins[0], bins[Math.floor(bins.length / 2)], bins.at(-1)].map(({ tick }) => tick);
   const chart = (title, caption, text, parts) =>
-    html`<${Chart} title=${title} figure=${text(usage)} caption=${caption} ticks=${ticks}
-      bars=${bins.map((bin) => ({ label: bin.label, text: text(bin), parts: parts(bin) }))} />`;
+    html`<${Chart}
+      title=${title}
+      figure=${text(usage)}
+      caption=${caption}
+      ticks=${ticks}
+      bars=${bins.map((bin) => ({ label: bin.label, text: text(bin), parts: parts(bin) }))}
+    />`;
   const share = failed ? `${+((100 * failed) / runs).toPrecision(2)}% of runs` : "None";
   return [
-    chart("Runs", `${count(succeeded)} succeeded`, (of) => count(of.runs), (bin) => [
-      ["good", bin.succeeded],
-      ["calm", bin.cancelled],
-      ["bad", bin.failed],
-    ]),
-    chart("Failures", share, (of) => count(of.failed), (bin) => [["bad", bin.failed]]),
-    chart("Cost", `${compact(usage.input_tokens + usage.output_tokens)} tokens`, (of) => money(of.cost), (bin) => [["busy", bin.cost]]),
+    chart(
+      "Runs",
+      `${count(succeeded)} succeeded`,
+      (of) => count(of.runs),
+      (bin) => [
+        ["good", bin.succeeded],
+        ["calm", bin.cancelled],
+        ["bad", bin.failed],
+      ],
+    ),
+    chart(
+      "Failures",
+      share,
+      (of) => count(of.failed),
+      (bin) => [["bad", bin.failed]],
+    ),
+    chart(
+      "Cost",
+      `${compact(usage.input_tokens + usage.output_tokens)} tokens`,
+      (of) => money(of.cost),
+      (bin) => [["busy", bin.cost]],
+    ),
   ];
 }
 
@@ -82,12 +129,24 @@ function QueueChart({ status }) {
   const age = Math.max(0, ...status.queues.map((queue) => queue.oldest_seconds));
   const depth = sum(status.queues, (queue) => queue.depth);
   const bars = useMemo(() => {
-    queueAges.push({ label: `At ${exactTimeOfDay(new Date())}`, text: duration(age), parts: [["warn", age]] });
+    queueAges.push({
+      label: `At ${exactTimeOfDay(new Date())}`,
+      text: duration(age),
+      parts: [["warn", age]],
+    });
     queueAges.splice(0, queueAges.length - SAMPLES);
-    return [...Array(SAMPLES - queueAges.length).fill({ parts: [], text: "–", label: "Not watched" }), ...queueAges];
+    return [
+      ...Array(SAMPLES - queueAges.length).fill({ parts: [], text: "–", label: "Not watched" }),
+      ...queueAges,
+    ];
   }, [status]);
-  return html`<${Chart} title="Queue age" figure=${duration(age)} bars=${bars} ticks=${["while you watch", "now"]}
-    caption=${depth ? `The oldest of ${count(depth)}` : "No run waits for a worker"} />`;
+  return html`<${Chart}
+    title="Queue age"
+    figure=${duration(age)}
+    bars=${bars}
+    ticks=${["while you watch", "now"]}
+    caption=${depth ? `The oldest of ${count(depth)}` : "Nothing is queued"}
+  />`;
 }
 
 const Spending = ({ usage: { agents, cost: total } }) =>
@@ -106,13 +165,19 @@ const Spending = ({ usage: { agents, cost: total } }) =>
 
 function UpNext() {
   const { data } = useApi("schedules", { next: 1, limit: 500 }, { every: 30 });
-  const due = data?.items.filter(({ next }) => next.length).sort((a, b) => Date.parse(a.next[0]) - Date.parse(b.next[0]));
+  const due = data?.items
+    .filter(({ next }) => next.length)
+    .sort((a, b) => Date.parse(a.next[0]) - Date.parse(b.next[0]));
   // With more schedules than one page holds, the soonest may not be among these.
   if (!due?.length || data.next) return null;
   return html`<${Card} title="Up next" more=${html`<a href=${link("schedules")}>Schedules</a>`}>
     <ul class="gauges">
       ${due.slice(0, 4).map(
-        ({ name, next }) => html`<li><span class="clip">${name}</span><small><${Time} at=${next[0]} as=${dayAndTime} /></small></li>`,
+        ({ name, next }) =>
+          html`<li>
+            <span class="clip">${name}</span
+            ><small><${Time} at=${next[0]} as=${dayAndTime} /></small>
+          </li>`,
       )}
     </ul>
   <//>`;
@@ -123,7 +188,10 @@ const Workers = ({ workers }) =>
     <ul class="gauges">
       ${workers.map(
         ({ name, host, pid, open_runs, slots, consuming, queues, version }) =>
-          html`<li key=${name} title="Process ${pid}, version ${version}. Queues: ${queues.join(", ")}">
+          html`<li
+            key=${name}
+            title="Process ${pid}, version ${version}. Queues: ${queues.join(", ")}"
+          >
             <span class="clip">${host}</span>
             <small>${!consuming && "Takes no runs · "}${open_runs} of ${slots} busy</small>
             <${Meter} parts=${[["good", open_runs]]} total=${slots} label="Slots in use" />

@@ -19,7 +19,9 @@ export function RunPage({ id }) {
   const loaded = useApi(`runs/${id}`, {}, { every: isSettled.current ? 30 : 2 });
   const run = loaded.data?.finished_at ? loaded.data : (story.ended ?? loaded.data);
   isSettled.current = run?.finished_at && run.deliveries.every(({ state }) => state !== "pending");
-  return html`<${Loaded} from=${{ ...loaded, data: run }}>${() => html`<${Run} run=${run} story=${story} />`}<//>`;
+  return html`<${Loaded} from=${{ ...loaded, data: run }}
+    >${() => html`<${Run} run=${run} story=${story} />`}<//
+  >`;
 }
 
 function Run({ run, story }) {
@@ -33,12 +35,21 @@ function Run({ run, story }) {
     <div class="columns">
       <div class="stack">
         ${cameLater && html`<${Ending} run=${run} />`}
-        ${cameLater && run.output !== null &&
-        html`<${Card} title="Result"><div class="padded"><${Output} value=${run.output} /></div><//>`}
-        ${(story.entries.length > 0 || !story.ended) &&
-        html`<${Card} title="Timeline">
-          <div class="padded"><${Timeline} story=${story} run=${run} answer=${isAnswer && last} /></div>
-        <//>`}
+        ${
+          cameLater &&
+          run.output !== null &&
+          html`<${Card} title="Result"
+            ><div class="padded"><${Output} value=${run.output} /></div
+          ><//>`
+        }
+        ${
+          (story.entries.length > 0 || !story.ended) &&
+          html`<${Card} title="Timeline">
+            <div class="padded">
+              <${Timeline} story=${story} run=${run} answer=${isAnswer && last} />
+            </div>
+          <//>`
+        }
         ${!cameLater && html`<${Ending} run=${run} />`}
       </div>
       <${About} run=${run} story=${story} />
@@ -47,6 +58,7 @@ function Run({ run, story }) {
 
 function Header({ run }) {
   const retry = async () => go(link(`runs/${(await change(`runs/${run.id}/retry`)).id}`));
+  const review = () => document.querySelector(".approval")?.scrollIntoView({ block: "center" });
   const again = run.status === "succeeded" && "Run this prompt again? Its tools will act again.";
   return html`<header class="heading">
     <div>
@@ -59,11 +71,19 @@ function Header({ run }) {
       </p>
     </div>
     <div class="actions">
+      ${
+        run.reason?.includes("approval: ") &&
+        html`<button class="button primary" onClick=${review}>Review the call</button>`
+      }
       <a class="button" href=${chatLink(run)}><${Icon} name="chat" />Open in chat</a>
-      ${can("submit") &&
-      (run.finished_at
-        ? html`<${Action} key="retry" icon="retry" act=${retry} confirm=${again}>Retry<//>`
-        : html`<${Action} key="cancel" icon="stop" act=${() => change(`runs/${run.id}/cancel`)}>Cancel<//>`)}
+      ${
+        can("submit") &&
+        (run.finished_at
+          ? html`<${Action} key="retry" icon="retry" act=${retry} confirm=${again}>Retry<//>`
+          : html`<${Action} key="cancel" icon="stop" act=${() => change(`runs/${run.id}/cancel`)}
+              >Cancel<//
+            >`)
+      }
     </div>
   </header>`;
 }
@@ -74,8 +94,10 @@ function Figures({ run, story }) {
   const facts = {
     Cost: money(run.cost),
     Duration: run.started_at ? duration(runSeconds(run)) : "–",
-    Steps: html`${count(run.steps)} ${calls > 0 && html`<small>with ${plural(calls, "tool call")}</small>`}`,
-    Tokens: html`${compact(read + written)} ${cached > 0 && html`<small>${Math.round((100 * cached) / (read + written))}% cached</small>`}`,
+    Steps: html`${count(run.steps)}
+    ${calls > 0 && html`<small>with ${plural(calls, "tool call")}</small>`}`,
+    Tokens: html`${compact(read + written)}
+    ${cached > 0 && html`<small>${Math.round((100 * cached) / (read + written))}% cached</small>`}`,
   };
   return html`<${Facts} kind="card figure-strip" facts=${facts} />`;
 }
@@ -83,23 +105,46 @@ function Figures({ run, story }) {
 function About({ run, story: { plan, model, context } }) {
   const fill = context && `${compact(context.tokens)} of ${compact(context.window)} tokens`;
   const facts = {
-    Session: run.session !== run.id && html`<a href=${link("runs", { session: run.session })}>${run.session}</a>`,
+    Session:
+      run.session !== run.id &&
+      html`<a href=${link("runs", { session: run.session })}>${run.session}</a>`,
     Tenant: run.tenant,
     Model: model,
-    Context: fill && html`${fill}<${Meter} parts=${[["busy", context.tokens]]} total=${context.window} label=${fill} />`,
-    Queued: run.started_at && duration(runSeconds({ started_at: run.created_at, finished_at: run.started_at })),
+    Context:
+      fill &&
+      html`${fill}<${Meter}
+          parts=${[["busy", context.tokens]]}
+          total=${context.window}
+          label=${fill}
+        />`,
+    Queued:
+      run.started_at &&
+      duration(runSeconds({ started_at: run.created_at, finished_at: run.started_at })),
     Id: html`<code class="whole">${run.id}</code>`,
   };
   return html`<aside class="stack sticky">
-    ${plan && html`<${Card} title="Plan"><div class="padded"><${Plan} plan=${plan} /></div><//>`}
-    ${run.deliveries.length > 0 &&
-    html`<${Card} title="Deliveries">
-      <ul class="rows">${run.deliveries.map((each) => html`<${Delivery} key=${each.id} delivery=${each} />`)}</ul>
-    <//>`}
+    ${
+      plan &&
+      html`<${Card} title="Plan"
+        ><div class="padded"><${Plan} plan=${plan} /></div
+      ><//>`
+    }
+    ${
+      run.deliveries.length > 0 &&
+      html`<${Card} title="Deliveries">
+        <ul class="rows">
+          ${run.deliveries.map((each) => html`<${Delivery} key=${each.id} delivery=${each} />`)}
+        </ul>
+      <//>`
+    }
     <${Card} title="Details">
       <div class="padded">
         <${Facts} facts=${facts} />
-        ${Object.keys(run.metadata).length > 0 && html`<h3 class="label">Metadata</h3><${Json} value=${run.metadata} />`}
+        ${
+          Object.keys(run.metadata).length > 0 &&
+          html`<h3 class="label">Metadata</h3>
+            <${Json} value=${run.metadata} />`
+        }
       </div>
     <//>
   </aside>`;

@@ -8,7 +8,7 @@ import { Choice, Empty, Filter, Heading, Loaded, Pager } from "../parts/controls
 import { Icon } from "../parts/icons.js";
 import { RunList } from "../parts/run-list.js";
 
-const STATUSES = ["running", "waiting", "queued", "succeeded", "failed", "cancelled"];
+const STATUSES = ["failed", "waiting", "running", "queued", "succeeded", "cancelled"];
 const LINKED_FILTERS = ["session", "tenant", "batch"];
 
 export function RunsPage({ query }) {
@@ -20,14 +20,22 @@ export function RunsPage({ query }) {
   return html`<${Heading} title="Runs" />
     <div class="filters">
       <${Search} value=${query.q ?? ""} />
-      <select aria-label="Agent" value=${query.agent ?? ""} onChange=${(e) => refine({ agent: e.target.value })}>
+      <select
+        aria-label="Agent"
+        value=${query.agent ?? ""}
+        onChange=${(e) => refine({ agent: e.target.value })}
+      >
         <option value="">All agents</option>
         ${[...names].map((name) => html`<option value=${name}>${name}</option>`)}
       </select>
     </div>
     <div class="filters">
-      <${Choice} label="Status" value=${status} choose=${(status) => refine({ status })}
-        options=${[["", "All"], ...STATUSES.map((each) => [each, capitalised(each), counts?.[each]])]} />
+      <${Choice}
+        label="Status"
+        value=${status}
+        choose=${(status) => refine({ status })}
+        options=${[["", "All"], ...STATUSES.map((each) => [each, capitalised(each), counts?.[each]])]}
+      />
       ${LINKED_FILTERS.map((name) => html`<${Filter} name=${name} value=${query[name]} />`)}
     </div>
     <${PagedRuns} query=${query} />`;
@@ -38,15 +46,21 @@ export function PagedRuns({ query }) {
   return html`<${Loaded} from=${list}>
     ${({ items, next, searching }) =>
       html`${items.length > 0 && html`<div class="card"><${RunList} runs=${items} /></div>`}
-        ${searching
+      ${
+        searching
           ? html`<p class="pager faint"><${Icon} name="spinner" />Searching older runs…</p>`
-          : html`${!items.length && html`<${NoRuns} filtered=${Object.keys(query).length > 0} />`}<${Pager} next=${next} />`}`}
+          : html`${!items.length && html`<${NoRuns} filtered=${Object.keys(query).length > 0} />`}<${Pager}
+                next=${next}
+              />`
+      }`}
   <//>`;
 }
 
 export const NoRuns = ({ filtered }) =>
   filtered
-    ? html`<${Empty} icon="search" title="No run matches"><a href=${link("runs")}>Show all runs</a><//>`
+    ? html`<${Empty} icon="search" title="No run matches"
+        ><a href=${link("runs")}>Show all runs</a><//
+      >`
     : html`<${Empty} icon="runs" title="No runs yet">
         A schedule, a webhook or a job wakes an agent. Or <a href=${link("chat")}>start a chat</a>.
       <//>`;
@@ -60,8 +74,13 @@ function Search({ value }) {
   }, [typed]);
   return html`<label class="search">
     <${Icon} name="search" />
-    <input type="search" aria-label="Search runs" placeholder="Search prompts, results, errors and ids"
-      value=${typed} onInput=${(event) => setTyped(event.target.value)} />
+    <input
+      type="search"
+      aria-label="Search runs"
+      placeholder="Search prompts, results, errors and ids"
+      value=${typed}
+      onInput=${(event) => setTyped(event.target.value)}
+    />
     <kbd>/</kbd>
   </label>`;
 }

@@ -4,7 +4,17 @@ import { dayAndTime, duration } from "../lib/format.js";
 import { useList } from "../lib/loading.js";
 import { go, link } from "../lib/router.js";
 import { html } from "../lib/ui.js";
-import { Action, Empty, Facts, Heading, Loaded, Mark, Pager, Status, Time } from "../parts/controls.js";
+import {
+  Action,
+  Empty,
+  Facts,
+  Heading,
+  Loaded,
+  Mark,
+  Pager,
+  Status,
+  Time,
+} from "../parts/controls.js";
 
 export function SchedulesPage({ query }) {
   const list = useList("schedules", { cursor: query.cursor }, { every: 10 });
@@ -12,10 +22,13 @@ export function SchedulesPage({ query }) {
     <${Loaded} from=${list}>
       ${({ items, next }) =>
         items.length
-          ? html`<div class="tiles">${items.map((each) => html`<${Schedule} key=${each.trigger} schedule=${each} />`)}</div>
+          ? html`<div class="tiles">
+                ${items.map((each) => html`<${Schedule} key=${each.trigger} schedule=${each} />`)}
+              </div>
               <${Pager} next=${next} onward="More" />`
           : html`<${Empty} icon="clock" title="No schedules">
-              Add a <code>[schedules.NAME]</code> table to <code>wakeloop.toml</code> to wake an agent on time.
+              Add a <code>[schedules.NAME]</code> table to <code>wakeloop.toml</code> to wake an
+              agent on time.
             <//>`}
     <//>`;
 }
@@ -42,20 +55,32 @@ function Schedule({ schedule }) {
       <${Mark} icon="clock" tone=${paused ? "calm" : "busy"} />
       <div class="row-main">
         <h2 class="clip">${name}</h2>
-        <small class="clip">${[agent, tenant].filter(Boolean).map((word) => `${word} · `)}${rhythm(schedule)}</small>
+        <small class="clip"
+          >${[agent, tenant].filter(Boolean).map((word) => `${word} · `)}${rhythm(schedule)}</small
+        >
       </div>
       ${paused && html`<${Status} status="paused" />`}
     </header>
-    ${next.length
-      ? html`<p class="figure"><${Time} at=${next[0]} as=${dayAndTime} /> <small><${Time} at=${next[0]} /></small></p>`
-      : html`<p class="figure faint">Not due</p>`}
+    ${
+      next.length
+        ? html`<p class="figure">
+            <${Time} at=${next[0]} as=${dayAndTime} /> <small><${Time} at=${next[0]} /></small>
+          </p>`
+        : html`<p class="figure faint">Not due</p>`
+    }
     <${Facts} facts=${facts} />
     <footer class="actions">
       ${can("submit") && html`<${Action} kind="small" icon="webhooks" act=${fire}>Run now<//>`}
-      ${can("admin") &&
-      html`<${Action} kind="small" icon=${paused ? "play" : "pause"} act=${() => act(paused ? "resume" : "pause")}>
-        ${paused ? "Resume" : "Pause"}
-      <//>`}
+      ${
+        can("admin") &&
+        html`<${Action}
+          kind="small"
+          icon=${paused ? "play" : "pause"}
+          act=${() => act(paused ? "resume" : "pause")}
+        >
+          ${paused ? "Resume" : "Pause"}
+        <//>`
+      }
       ${last && html`<a href=${last}>Latest ${schedule.last_batch ? "batch" : "run"}</a>`}
     </footer>
   </article>`;

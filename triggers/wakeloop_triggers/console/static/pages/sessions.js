@@ -9,13 +9,20 @@ import { outcome } from "../parts/run-list.js";
 
 export function SessionsPage({ query }) {
   const list = useList("sessions", { cursor: query.cursor }, { every: 10 });
-  return html`<${Heading} title="Sessions" lead="An agent remembers the earlier runs of a session. Open one to go on with it." />
+  return html`<${Heading}
+      title="Sessions"
+      lead="An agent remembers the earlier runs of a session. Open one to go on with it."
+    />
     <${Loaded} from=${list}>
       ${({ items, next }) =>
         items.length
-          ? html`<ul class="card rows">${items.map((each) => html`<${Session} key=${each.latest.id} ...${each} />`)}</ul>
+          ? html`<ul class="card rows">
+                ${items.map((each) => html`<${Session} key=${each.latest.id} ...${each} />`)}
+              </ul>
               <${Pager} next=${next} />`
-          : html`<${Empty} icon="sessions" title="No sessions yet">Runs with the same <code>session</code> share one. <a href=${link("chat")}>Start a chat</a><//>`}
+          : html`<${Empty} icon="sessions" title="No sessions yet">
+              Give runs a <code>session</code>, or <a href=${link("chat")}>start a chat</a>.
+            <//>`}
     <//>`;
 }
 
@@ -30,11 +37,27 @@ function Session({ agent, session, tenant, runs, latest }) {
     </a>
     <span class="row-column who">
       <span class="clip">${agent}${tenant && ` · ${tenant}`}</span>
-      <small><a href=${link("runs", query)}>${plural(runs, "run")}</a> · <${Time} at=${latest.created_at} /></small>
+      <small
+        ><a href=${link("runs", query)}>${plural(runs, "run")}</a>${" · "}
+        <${Time} at=${latest.created_at}
+      /></small>
     </span>
-    <${Action} kind="quiet" icon="download" label="Export" act=${() => download("sessions/export", query, `${session}.jsonl`)} />
-    ${can("admin") &&
-    html`<${Action} kind="quiet" icon="trash" label="Delete" confirm=${question} done="Session deleted."
-      act=${() => change("sessions", { method: "DELETE", query })} />`}
+    <${Action}
+      kind="quiet"
+      icon="download"
+      label="Export"
+      act=${() => download("sessions/export", query, `${session}.jsonl`)}
+    />
+    ${
+      can("admin") &&
+      html`<${Action}
+        kind="quiet"
+        icon="trash"
+        label="Delete"
+        confirm=${question}
+        done="Session deleted."
+        act=${() => change("sessions", { method: "DELETE", query })}
+      />`
+    }
   </li>`;
 }

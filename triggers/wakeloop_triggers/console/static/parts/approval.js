@@ -26,8 +26,10 @@ export function Answer({ id, tool, place }) {
   const settled = useSettled(place);
   const [reason, setReason] = useState("");
   const [answered, setAnswered] = useState(null);
-  if (answered) return html`<p class="faint">${answered}. The run goes on when a worker takes it.</p>`;
-  if (!can("approve")) return html`<p class="faint">Answering needs a token with the scope “approve”.</p>`;
+  if (answered)
+    return html`<p class="faint">${answered}. The run goes on when a worker takes it.</p>`;
+  if (!can("approve"))
+    return html`<p class="faint">Answering needs a token with the scope “approve”.</p>`;
   const answer = (approve, word) => ({
     disabled: !settled,
     done: `${word} ${tool}.`,
@@ -37,7 +39,12 @@ export function Answer({ id, tool, place }) {
     },
   });
   return html`<div class="answer">
-    <input aria-label="Reason" placeholder="Reason (optional)" value=${reason} onInput=${(e) => setReason(e.target.value)} />
+    <input
+      aria-label="Reason"
+      placeholder="Reason (optional)"
+      value=${reason}
+      onInput=${(e) => setReason(e.target.value)}
+    />
     <${Action} icon="cross" ...${answer(false, "Rejected")}>Reject<//>
     <${Action} icon="check" kind="primary" ...${answer(true, "Approved")}>Approve<//>
   </div>`;
@@ -52,7 +59,10 @@ export function Approval({ approval, place }) {
         <h3>${approval.agent} wants to call <code>${approval.tool}</code></h3>
         <p class="faint clip">
           ${approval.tenant && `${approval.tenant} · `}
-          ${can("read") && html`<a href=${link(`runs/${approval.run}`)}>${run?.title || "Its run"}</a>`}
+          ${
+            can("read") &&
+            html`<a href=${link(`runs/${approval.run}`)}>${run?.title || "Its run"}</a>`
+          }
         </p>
       </div>
       <small>Expires <${Time} at=${approval.expires_at} /></small>

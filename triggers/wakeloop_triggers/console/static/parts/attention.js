@@ -18,7 +18,11 @@ export function useAttention(status, since) {
   const [allDeliveries, setAllDeliveries] = useState(false);
   const asked = approvals.use().data?.items;
   const failed = useApi("runs", { status: "failed", limit: 50 }, { every: 10 }).data?.items;
-  const undelivered = useApi("deliveries", { limit: allDeliveries ? 100 : FEW }, { every: 10 }).data;
+  const undelivered = useApi(
+    "deliveries",
+    { limit: allDeliveries ? 100 : FEW },
+    { every: 10 },
+  ).data;
   const ended = (run) => Date.parse(run.finished_at);
   const failures = (failed ?? []).filter((run) => ended(run) > Math.max(seen, since));
   const unserved = status?.queues.filter(({ workers }) => !workers) ?? [];
@@ -45,7 +49,8 @@ export function inBrief({ asked, undelivered, failures, unserved, holds }) {
     unserved.length && `${plural(unserved.length, "queue has", "queues have")} no worker.`,
     holds.length && "Some runs are on hold.",
     asked.length && `${plural(asked.length, "approval waits", "approvals wait")} for you.`,
-    undelivered.total && `${plural(undelivered.total, "message was", "messages were")} not delivered.`,
+    undelivered.total &&
+      `${plural(undelivered.total, "message was", "messages were")} not delivered.`,
   ].filter(Boolean);
   return news.join(" ") || (failures.length ? "Nothing else needs you." : "Nothing needs you.");
 }
@@ -83,21 +88,42 @@ export function Attention(attention) {
     <button class="link" onClick=${markSeen}>Mark as seen</button>
   </span>`;
   const moreDeliveries =
-    undelivered.total > FEW && showAllDeliveries && html`<button class="link" onClick=${showAllDeliveries}>Show more</button>`;
+    undelivered.total > FEW &&
+    showAllDeliveries &&
+    html`<button class="link" onClick=${showAllDeliveries}>Show more</button>`;
   return html`<div class="attention">
-    ${troubles.length > 0 && html`<${Card} title="Held up"><ul class="rows">${troubles}</ul><//>`}
+    ${
+      troubles.length > 0 &&
+      html`<${Card} title="Held up"
+        ><ul class="rows">
+          ${troubles}
+        </ul><//
+      >`
+    }
     ${asked.length > 0 && html`<${Asked} asked=${asked} />`}
-    ${(failures.length > 0 || undelivered.total > 0) &&
-    html`<div class="stack">
-      ${failures.length > 0 &&
-      html`<${Card} title="Failed" more=${moreFailures}>
-        <ul class="rows">${failures.slice(0, FEW).map((run) => html`<${RunRow} key=${run.id} run=${run} />`)}</ul>
-      <//>`}
-      ${undelivered.total > 0 &&
-      html`<${Card} title="Not delivered" more=${moreDeliveries}>
-        <ul class="rows">${undelivered.items.map((each) => html`<${Delivery} key=${each.id} delivery=${each} linked />`)}</ul>
-      <//>`}
-    </div>`}
+    ${
+      (failures.length > 0 || undelivered.total > 0) &&
+      html`<div class="stack">
+        ${
+          failures.length > 0 &&
+          html`<${Card} title="Failed" more=${moreFailures}>
+            <ul class="rows">
+              ${failures.slice(0, FEW).map((run) => html`<${RunRow} key=${run.id} run=${run} />`)}
+            </ul>
+          <//>`
+        }
+        ${
+          undelivered.total > 0 &&
+          html`<${Card} title="Not delivered" more=${moreDeliveries}>
+            <ul class="rows">
+              ${undelivered.items.map(
+                (each) => html`<${Delivery} key=${each.id} delivery=${each} linked />`,
+              )}
+            </ul>
+          <//>`
+        }
+      </div>`
+    }
   </div>`;
 }
 
@@ -107,7 +133,11 @@ function Asked({ asked }) {
   const others = shown ? asked.length - 1 : asked.length;
   return html`<div class="stack">
     ${shown && html`<${Approval} key=${shown.id} approval=${shown} />`}
-    ${others > 0 &&
-    html`<a class="button" href=${link("approvals")}>Review ${plural(others, shown ? "more approval" : "approval")}</a>`}
+    ${
+      others > 0 &&
+      html`<a class="button" href=${link("approvals")}
+        >Review ${plural(others, shown ? "more approval" : "approval")}</a
+      >`
+    }
   </div>`;
 }

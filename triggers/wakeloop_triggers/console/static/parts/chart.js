@@ -19,17 +19,28 @@ export function Chart({ title, figure, caption, bars, ticks }) {
       <p class="figure">${bar?.text ?? figure}</p>
       <small class="clip">${bar?.label ?? caption}</small>
     </div>
-    <div class="bars" tabindex="0" role="group" aria-label="${title} over time. Use the arrow keys."
-      onKeyDown=${move} onBlur=${() => choose(null)} onMouseLeave=${() => choose(null)}>
+    <div
+      class="bars"
+      tabindex="0"
+      role="group"
+      aria-label="${title} over time. Use the arrow keys."
+      onKeyDown=${move}
+      onBlur=${() => choose(null)}
+      onMouseLeave=${() => choose(null)}
+    >
       ${bars.map(
         ({ parts }, n) =>
           html`<div class=${n === chosen && "chosen"} onMouseEnter=${() => choose(n)}>
             ${parts.map(
-              ([tone, amount]) => amount > 0 && html`<i class=${tone} style=${{ height: `${(100 * amount) / most}%` }} />`,
+              ([tone, amount]) =>
+                amount > 0 &&
+                html`<i class=${tone} style=${{ height: `${(100 * amount) / most}%` }} />`,
             )}
           </div>`,
       )}
     </div>
-    <small class="ticks" aria-hidden="true">${ticks.map((tick) => html`<span>${tick}</span>`)}</small>
+    <small class="ticks" aria-hidden="true"
+      >${ticks.map((tick) => html`<span>${tick}</span>`)}</small
+    >
   </section>`;
 }

@@ -28,7 +28,9 @@ export const StatusMark = ({ status }) => html`<${Mark} ...${look(status)} label
 
 export function Status({ status, children }) {
   const { tone, icon } = look(status);
-  return html`<span class="pill ${tone}"><${Icon} name=${icon} />${children ?? capitalised(status)}</span>`;
+  return html`<span class="pill ${tone}"
+    ><${Icon} name=${icon} />${children ?? capitalised(status)}</span
+  >`;
 }
 
 export const Time = ({ at, as = relative }) =>
@@ -43,14 +45,25 @@ export async function toast(text, tone = "good") {
 
 export const Toasts = () =>
   html`<div class="toasts" role="status">
-    ${toasts.use().map(
-      ({ text, tone }) =>
-        html`<p><${Mark} tone=${tone} icon=${tone === "bad" ? "alert" : "check"} />${text}</p>`,
-    )}
+    ${toasts
+      .use()
+      .map(
+        ({ text, tone }) =>
+          html`<p><${Mark} tone=${tone} icon=${tone === "bad" ? "alert" : "check"} />${text}</p>`,
+      )}
   </div>`;
 
 /** A button that acts once at a time, and says what came of it. */
-export function Action({ act, done, confirm: question, disabled, icon, kind = "", label, children }) {
+export function Action({
+  act,
+  done,
+  confirm: question,
+  disabled,
+  icon,
+  kind = "",
+  label,
+  children,
+}) {
   const [busy, setBusy] = useState(false);
   async function click() {
     if (busy || disabled || (question && !confirm(question))) return;
@@ -63,28 +76,48 @@ export function Action({ act, done, confirm: question, disabled, icon, kind = ""
     }
     setBusy(false);
   }
-  return html`<button type="button" class="button ${kind}" aria-disabled=${busy || disabled} aria-label=${label} title=${label} onClick=${click}>
+  return html`<button
+    type="button"
+    class="button ${kind}"
+    aria-disabled=${busy || disabled}
+    aria-label=${label}
+    title=${label}
+    onClick=${click}
+  >
     ${icon && html`<${Icon} name=${icon} />`}${children}
   </button>`;
 }
 
 export const Heading = ({ title, lead, children }) =>
   html`<header class="heading">
-    <div><h1>${title}</h1>${lead && html`<p>${lead}</p>`}</div>
+    <div>
+      <h1>${title}</h1>
+      ${lead && html`<p>${lead}</p>`}
+    </div>
     <div class="actions">${children}</div>
   </header>`;
 
 export const Card = ({ title, more, children }) =>
   html`<section class="card" aria-label=${title}>
-    <header><h2>${title}</h2>${more}</header>
+    <header>
+      <h2>${title}</h2>
+      ${more}
+    </header>
     ${children}
   </section>`;
 
 export const Empty = ({ icon, title, children }) =>
-  html`<div class="empty"><${Mark} icon=${icon} tone="busy" /><h2>${title}</h2><p>${children}</p></div>`;
+  html`<div class="empty">
+    <${Mark} icon=${icon} tone="busy" />
+    <h2>${title}</h2>
+    <p>${children}</p>
+  </div>`;
 
 export const Notice = ({ tone, icon = "alert", children }) =>
-  html`<div class="notice ${tone}"><${Icon} name=${icon} /><div>${children}</div></div>`;
+  html`<div class="notice ${tone}">
+    <${Icon} name=${icon} />
+    <div>${children}</div>
+  </div>`;
 
 /** Gives `children` the data once there is some. Old data is better than a passing error. */
 export function Loaded({ from: { data, error }, children }) {
@@ -116,7 +149,12 @@ export const Meter = ({ parts, total, label }) =>
 export const Facts = ({ facts, kind = "facts" }) =>
   html`<dl class=${kind}>
     ${Object.entries(facts).map(
-      ([label, value]) => (value || value === 0) && html`<div><dt>${label}</dt><dd>${value}</dd></div>`,
+      ([label, value]) =>
+        (value || value === 0) &&
+        html`<div>
+          <dt>${label}</dt>
+          <dd>${value}</dd>
+        </div>`,
     )}
   </dl>`;
 
@@ -132,7 +170,11 @@ export function Disclosure({ summary, kind = "", children }) {
 /** A filter that a link has set, as a button that removes it. */
 export const Filter = ({ name, value }) =>
   value &&
-  html`<button class="button small" title="Remove this filter" onClick=${() => refine({ [name]: null })}>
+  html`<button
+    class="button small"
+    title="Remove this filter"
+    onClick=${() => refine({ [name]: null })}
+  >
     <span class="clip">${capitalised(name)}: ${value}</span><${Icon} name="cross" />
   </button>`;
 
@@ -140,6 +182,9 @@ export function Pager({ next, onward = "Older" }) {
   const { query } = route.get();
   return html`<nav class="pager" aria-label="Pages">
     ${query.cursor && html`<a class="button" href=${here({ cursor: null })}>Back to the start</a>`}
-    ${next && html`<a class="button" href=${here({ cursor: next })}>${onward}<${Icon} name="chevron" /></a>`}
+    ${
+      next &&
+      html`<a class="button" href=${here({ cursor: next })}>${onward}<${Icon} name="chevron" /></a>`
+    }
   </nav>`;
 }

@@ -19,7 +19,15 @@ export function Delivery({ delivery, linked }) {
         ${state !== "delivered" && error}
       </small>
     </span>
-    ${state === "failed" && can("submit") &&
-    html`<${Action} kind="small" act=${() => change(`deliveries/${id}/retry`)} done="Sending it again.">Resend<//>`}
+    ${
+      state === "failed" &&
+      can("submit") &&
+      html`<${Action}
+        kind="small"
+        act=${() => change(`deliveries/${id}/retry`)}
+        done="Sending it again."
+        >Resend<//
+      >`
+    }
   </li>`;
 }

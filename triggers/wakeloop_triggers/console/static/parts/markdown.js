@@ -4,6 +4,7 @@ import { lexer } from "../vendor/marked.js";
 import { Clipped } from "./values.js";
 
 const MOST_CHARACTERS = 100_000;
+const MOST_DEPTH = 50;
 const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&nbsp;": "\u00a0" };
 const PLAIN = { paragraph: "p", blockquote: "blockquote", strong: "strong", em: "em", del: "del" };
 
@@ -11,11 +12,17 @@ export const Markdown = memo(({ text }) => html`<div class="markdown">${elements
 
 function elements(text) {
   try {
-    if (text.length <= MOST_CHARACTERS) return all(lexer(text, { gfm: true, breaks: true }));
+    const tokens = text.length <= MOST_CHARACTERS && lexer(text, { gfm: true, breaks: true });
+    if (tokens && fits(tokens, MOST_DEPTH)) return all(tokens);
   } catch {
-    // Nested deeper than the stack allows.
+    // Too deep even for the lexer.
   }
   return html`<${Clipped} text=${text} />`;
+}
+
+function fits(tokens, depth) {
+  const inside = (token) => token.tokens ?? token.items ?? [];
+  return depth > 0 && tokens.every((token) => fits(inside(token), depth - 1));
 }
 
 const all = (tokens) => tokens.map(one);
@@ -26,7 +33,9 @@ function one(token) {
     case "heading": // The page has the first two levels.
       return h(`h${Math.min(token.depth + 2, 6)}`, null, all(token.tokens));
     case "text":
-      return token.tokens ? all(token.tokens) : token.text.replace(/&\w+;/g, (e) => ENTITIES[e] ?? e);
+      return token.tokens
+        ? all(token.tokens)
+        : token.text.replace(/&\w+;/g, (e) => ENTITIES[e] ?? e);
     case "escape":
       return token.text;
     case "codespan":
@@ -38,7 +47,13 @@ function one(token) {
       return h(token.type);
     case "list": {
       const items = token.items.map((item) => html`<li>${all(item.tokens)}</li>`);
-      return token.ordered ? html`<ol start=${token.start}>${items}</ol>` : html`<ul>${items}</ul>`;
+      return token.ordered
+        ? html`<ol start=${token.start}>
+            ${items}
+          </ol>`
+        : html`<ul>
+            ${items}
+          </ul>`;
     }
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
@@ -58,16 +73,26 @@ function one(token) {
 
 function anchor(address, content) {
   if (!/^(https?:\/\/|mailto:)/i.test(address)) return content;
-  return html`<a href=${address} title=${address} target="_blank" rel="noopener noreferrer">${content}</a>`;
+  return html`<a href=${address} title=${address} target="_blank" rel="noopener noreferrer"
+    >${content}</a
+  >`;
 }
 
 function table({ header, rows, align }) {
   const row = (tag, cells) =>
-    h("tr", null, cells.map((cell, n) => h(tag, { class: align[n] }, all(cell.tokens))));
+    h(
+      "tr",
+      null,
+      cells.map((cell, n) => h(tag, { class: align[n] }, all(cell.tokens))),
+    );
   return html`<div class="table" tabindex="0">
     <table>
-      <thead>${row("th", header)}</thead>
-      <tbody>${rows.map((cells) => row("td", cells))}</tbody>
+      <thead>
+        ${row("th", header)}
+      </thead>
+      <tbody>
+        ${rows.map((cells) => row("td", cells))}
+      </tbody>
     </table>
   </div>`;
 }

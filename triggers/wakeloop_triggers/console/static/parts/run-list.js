@@ -9,7 +9,9 @@ const ORIGINS = { schedule: "clock", webhook: "webhooks", notification: "bell", 
 
 export function Origin({ origin }) {
   const [kind, ...name] = origin.split(":");
-  return html`<span class="origin" title=${origin}><${Icon} name=${ORIGINS[kind] ?? "code"} />${name.join(":") || kind}</span>`;
+  return html`<span class="origin" title=${origin}
+    ><${Icon} name=${ORIGINS[kind] ?? "code"} />${name.join(":") || kind}</span
+  >`;
 }
 
 export function outcome(run) {
@@ -24,7 +26,8 @@ export const RunList = ({ runs }) =>
   html`<ul class="rows">
     ${runs.map((run, n) => {
       const today = day(run.created_at);
-      return html`${today !== (n ? day(runs[n - 1].created_at) : "Today") && html`<li class="divider label">${today}</li>`}
+      const before = n ? day(runs[n - 1].created_at) : "Today";
+      return html`${today !== before && html`<li class="divider label">${today}</li>`}
         <${RunRow} key=${run.id} run=${run} />`;
     })}
   </ul>`;
@@ -43,7 +46,11 @@ export const RunRow = ({ run }) =>
       </span>
       <span class="row-column figures">
         <span>${money(run.cost)}</span>
-        <small><${Time} at=${run.created_at} as=${timeOfDay} /><span class="roomy">${run.started_at && ` · ${duration(runSeconds(run), 1)}`}</span></small>
+        <small
+          ><${Time} at=${run.created_at} as=${timeOfDay} /><span class="roomy"
+            >${run.started_at && ` · ${duration(runSeconds(run), 1)}`}</span
+          ></small
+        >
       </span>
     </a>
   </li>`;

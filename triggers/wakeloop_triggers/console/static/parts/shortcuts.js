@@ -1,20 +1,27 @@
 // Keys that work on every page. None of them changes anything.
 import { go, link } from "../lib/router.js";
-import { html, useLayoutEffect, useRef } from "../lib/ui.js";
+import { html, useLayoutEffect } from "../lib/ui.js";
+
+export const showShortcuts = () => document.getElementById("shortcuts").showModal();
 
 export function Shortcuts({ pages }) {
-  const help = useRef(null);
   useLayoutEffect(() => {
     let previous;
     function pressed(event) {
       const { key, target } = event;
       if (key === "Escape") target.blur();
-      if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, textarea, select")) return;
+      if (
+        event.ctrlKey ||
+        event.metaKey ||
+        event.altKey ||
+        target.matches("input, textarea, select")
+      )
+        return;
       const page = previous === "g" && pages.find((each) => each.key === key);
       previous = key;
       if (page) go(link(page.path));
       else if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
-      else if (key === "?") help.current.showModal();
+      else if (key === "?") showShortcuts();
       else if (key === "/") document.querySelector("main :is([type=search], textarea)")?.focus();
       else return;
       event.preventDefault();
@@ -28,10 +35,16 @@ export function Shortcuts({ pages }) {
     [["/"], "Search, or write in a chat"],
     [["Esc"], "Leave a field"],
   ];
-  return html`<dialog ref=${help} id="shortcuts" class="card" aria-label="Keyboard shortcuts" closedby="any">
-    <header><h2>Keyboard shortcuts</h2><form method="dialog"><button class="button small">Close</button></form></header>
+  return html`<dialog id="shortcuts" class="card" aria-label="Keyboard shortcuts" closedby="any">
+    <header>
+      <h2>Keyboard shortcuts</h2>
+      <form method="dialog"><button class="button small">Close</button></form>
+    </header>
     <ul class="padded">
-      ${keys.map(([pressed, effect]) => html`<li>${effect}<span>${pressed.map((key) => html`<kbd>${key}</kbd>`)}</span></li>`)}
+      ${keys.map(
+        ([pressed, effect]) =>
+          html`<li>${effect}<span>${pressed.map((key) => html`<kbd>${key}</kbd>`)}</span></li>`,
+      )}
     </ul>
   </dialog>`;
 }

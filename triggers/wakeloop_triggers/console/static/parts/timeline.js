@@ -21,11 +21,17 @@ export function Timeline({ story, run, prompt, answer }) {
   const hidden = everything ? 0 : start;
   const ended = Boolean(story.ended);
   return html`<ol class="timeline">
-    ${hidden > 0 &&
-    html`<${Row} mark=${html`<${Mark} icon="more" />`}>
-      <button class="link" onClick=${() => setEverything(true)}>Show ${plural(hidden, "earlier entry", "earlier entries")}</button>
-    <//>`}
-    ${entries.slice(hidden).map(({ entry, key }) => html`<${Entry} key=${key} entry=${entry} ended=${ended} />`)}
+    ${
+      hidden > 0 &&
+      html`<${Row} mark=${html`<${Mark} icon="more" />`}>
+        <button class="link" onClick=${() => setEverything(true)}>
+          Show ${plural(hidden, "earlier entry", "earlier entries")}
+        </button>
+      <//>`
+    }
+    ${entries
+      .slice(hidden)
+      .map(({ entry, key }) => html`<${Entry} key=${key} entry=${entry} ended=${ended} />`)}
     ${!run.finished_at && html`<${Activity} story=${story} run=${run} />`}
   </ol>`;
 }
@@ -52,11 +58,20 @@ const Entry = memo(({ entry, ended }) => {
     html`<${Row} kind=${entry.kind} at=${entry.at} cost=${entry.cost} mark=${mark}>${body}<//>`;
   switch (entry.kind) {
     case "prompt":
-      return row(html`<${Mark} icon="person" label="Prompt" />`, html`<${Prompt} blocks=${entry.blocks} />`);
+      return row(
+        html`<${Mark} icon="person" label="Prompt" />`,
+        html`<${Prompt} blocks=${entry.blocks} />`,
+      );
     case "reply":
-      return row(html`<${Mark} icon="spark" tone="busy" label="Reply" />`, html`<${Markdown} text=${entry.text} />`);
+      return row(
+        html`<${Mark} icon="spark" tone="busy" label="Reply" />`,
+        html`<${Markdown} text=${entry.text} />`,
+      );
     case "call":
-      return row(html`<${StatusMark} status=${callStatus(entry, ended)} />`, html`<${ToolCall} entry=${entry} ended=${ended} />`);
+      return row(
+        html`<${StatusMark} status=${callStatus(entry, ended)} />`,
+        html`<${ToolCall} entry=${entry} ended=${ended} />`,
+      );
     case "child":
       return row(
         html`<${StatusMark} status=${entry.status} />`,
@@ -72,26 +87,39 @@ const Entry = memo(({ entry, ended }) => {
   }
 });
 
-export const Prompt = ({ blocks }) => html`<div class="prompt"><${Blocks} blocks=${blocks} most=${800} /></div>`;
+export const Prompt = ({ blocks }) =>
+  html`<div class="prompt"><${Blocks} blocks=${blocks} most=${800} /></div>`;
 
 function Activity({ story, run }) {
   const spinner = html`<${StatusMark} status="running" />`;
-  if (story.draft) return html`<${Row} kind="reply" mark=${spinner}><${Markdown} text=${story.draft} /><//>`;
+  if (story.draft)
+    return html`<${Row} kind="reply" mark=${spinner}><${Markdown} text=${story.draft} /><//>`;
   if (story.thinking) return html`<${Row} mark=${spinner}>Thinking…<//>`;
   if (run.status !== "queued") return null;
-  return html`<${Row} mark=${html`<${StatusMark} status="queued" />`}>${run.reason ? waitingFor(run.reason) : "Queued"}<//>`;
+  return html`<${Row} mark=${html`<${StatusMark} status="queued" />`}
+    >${run.reason ? waitingFor(run.reason) : "Queued"}<//
+  >`;
 }
 
 export const Output = ({ value }) =>
-  typeof value === "string" ? html`<${Markdown} text=${value} />` : html`<${Json} value=${value} />`;
+  typeof value === "string"
+    ? html`<${Markdown} text=${value} />`
+    : html`<${Json} value=${value} />`;
 
 /** What there is to say of an ended run that has no output. */
 export function Ending({ run }) {
   if (run.status === "failed") {
-    return html`<${Notice} tone="bad"><strong>Failed: ${run.error.type.replaceAll("_", " ")}</strong><p>${run.error.message}</p><//>`;
+    return html`<${Notice} tone="bad"
+      ><strong>Failed: ${run.error.type.replaceAll("_", " ")}</strong>
+      <p>${run.error.message}</p><//
+    >`;
   }
-  if (run.status === "cancelled") return html`<${Notice} tone="calm" icon="minus">The run was cancelled.<//>`;
-  return run.stop_reason === "nothing_to_report" && html`<${Notice} tone="calm" icon="check">Nothing to report.<//>`;
+  if (run.status === "cancelled")
+    return html`<${Notice} tone="calm" icon="minus">The run was cancelled.<//>`;
+  return (
+    run.stop_reason === "nothing_to_report" &&
+    html`<${Notice} tone="calm" icon="check">Nothing to report.<//>`
+  );
 }
 
 export function Plan({ plan }) {

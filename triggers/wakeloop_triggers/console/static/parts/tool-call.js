@@ -29,23 +29,40 @@ export function ToolCall({ entry, ended }) {
   const summary = html`<code>${tool}</code>
     <span class="clip faint">${preview(entry.arguments)}</span>
     ${entry.denied && html`<${Status} status="denied" />`}
-    ${approval?.by && html`<${Status} status=${approval.state}>${capitalised(approval.state)} by ${approval.by}<//>`}
+    ${
+      approval?.by &&
+      html`<${Status} status=${approval.state}>${capitalised(approval.state)} by ${approval.by}<//>`
+    }
     ${started && result && html`<small>${duration(Math.max(result.at - started, 0.001))}</small>`}`;
   const details = () =>
     html`<h3 class="label">Arguments</h3>
       <${Arguments} values=${entry.arguments} />
-      ${result && html`<h3 class="label">Result</h3><${Blocks} blocks=${result.content} kind="code" />`}`;
+      ${
+        result &&
+        html`<h3 class="label">Result</h3>
+          <${Blocks} blocks=${result.content} kind="code" />`
+      }`;
   return html`<div class="call">
     <${Disclosure} summary=${summary}>${details}<//>
-    ${result?.is_error && html`<p class="call-error clip">${textOf(result.content).slice(0, 300)}</p>`}
-    ${hidden > 0 &&
-    html`<button class="link tool-event" onClick=${() => setEverything(true)}>Show ${plural(hidden, "earlier event")}</button>`}
-    ${events.slice(hidden).map((event, n) => html`<${ToolEvent} key=${hidden + n} event=${event} />`)}
+    ${
+      result?.is_error &&
+      html`<p class="call-error clip">${textOf(result.content).slice(0, 300)}</p>`
+    }
+    ${
+      hidden > 0 &&
+      html`<button class="link tool-event" onClick=${() => setEverything(true)}>
+        Show ${plural(hidden, "earlier event")}
+      </button>`
+    }
+    ${events
+      .slice(hidden)
+      .map((event, n) => html`<${ToolEvent} key=${hidden + n} event=${event} />`)}
   </div>`;
 }
 
 function preview(values) {
-  const brief = (value) => (Array.isArray(value) ? plural(value.length, "item") : JSON.stringify(value));
+  const brief = (value) =>
+    Array.isArray(value) ? plural(value.length, "item") : JSON.stringify(value);
   const parts = Object.entries(values).map(([name, value]) => `${name}: ${brief(value)}`);
   return parts.join(", ").slice(0, 200);
 }

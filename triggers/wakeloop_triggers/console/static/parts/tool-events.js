@@ -27,7 +27,9 @@ export const ToolEvent = memo(({ event }) => {
   const known = renderers.use();
   const [error] = useErrorBoundary();
   if (!error && Object.hasOwn(known, event.kind)) {
-    return html`<div class="tool-event"><${Rendered} renderer=${known[event.kind]} event=${event} /></div>`;
+    return html`<div class="tool-event">
+      <${Rendered} renderer=${known[event.kind]} event=${event} />
+    </div>`;
   }
   return html`<div class="tool-event">
     <h3 class="label">${event.kind}${error && ` · its renderer failed: ${error.message}`}</h3>

@@ -12,16 +12,23 @@ export function Clipped({ text, most = 3000, kind = "plain", as = (shown) => sho
   const [whole, setWhole] = useState(false);
   const isCut = !whole && text.length > most;
   return html`<pre class=${kind}>${as(isCut ? `${text.slice(0, most)}…` : text)}</pre>
-    ${isCut &&
-    html`<button class="link" onClick=${() => setWhole(true)}>Show all ${count(text.length)} characters</button>`}`;
+    ${
+      isCut &&
+      html`<button class="link" onClick=${() => setWhole(true)}>
+        Show all ${count(text.length)} characters
+      </button>`
+    }`;
 }
 
-export const Json = ({ value }) => html`<${Clipped} kind="code" text=${json(value)} as=${coloured} />`;
+export const Json = ({ value }) =>
+  html`<${Clipped} kind="code" text=${json(value)} as=${coloured} />`;
 
 function coloured(text) {
   if (text.length > 50_000) return text;
   const kind = (word) => (word.endsWith(":") ? "json-key" : "json-string");
-  return text.split(JSON_WORDS).map((word, n) => (n % 2 ? html`<span class=${kind(word)}>${word}</span>` : word));
+  return text
+    .split(JSON_WORDS)
+    .map((word, n) => (n % 2 ? html`<span class=${kind(word)}>${word}</span>` : word));
 }
 
 /** Names the characters that are invisible, or that reorder the text around them. */
@@ -35,15 +42,26 @@ export function Arguments({ values }) {
   const named = Object.entries(values);
   if (!named.length) return html`<p class="faint">No arguments</p>`;
   const shown = (value) =>
-    typeof value === "string" ? html`<q class="json-string">${revealed(value)}</q>` : revealed(json(value));
+    typeof value === "string"
+      ? html`<q class="json-string">${revealed(value)}</q>`
+      : revealed(json(value));
   return html`<dl class="arguments">
-    ${named.map(([name, value]) => html`<dt>${revealed(name)}</dt><dd>${shown(value)}</dd>`)}
+    ${named.map(
+      ([name, value]) =>
+        html`<dt>${revealed(name)}</dt>
+          <dd>${shown(value)}</dd>`,
+    )}
   </dl>`;
 }
 
 export const Blocks = ({ blocks, ...look }) =>
   blocks.map(({ type, text, media_type, data }) => {
     if (type === "text") return html`<${Clipped} text=${text} ...${look} />`;
-    if (!IMAGES.includes(media_type)) return html`<span class="pill calm">${media_type ?? type}</span>`;
-    return html`<img class="attachment" alt="Attached image" src="data:${media_type};base64,${data}" />`;
+    if (!IMAGES.includes(media_type))
+      return html`<span class="pill calm">${media_type ?? type}</span>`;
+    return html`<img
+      class="attachment"
+      alt="Attached image"
+      src="data:${media_type};base64,${data}"
+    />`;
   });
