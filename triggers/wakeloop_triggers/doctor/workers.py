@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wakeloop.agent.outcomes import COURIER
 from wakeloop.config.settings import Settings
 from wakeloop.store.fleet import FleetStatus
 from wakeloop_triggers.doctor.findings import Finding
@@ -30,6 +31,8 @@ def check_workers(settings: Settings, status: FleetStatus) -> Iterator[Finding]:
 
 def check_backlogs(status: FleetStatus) -> Iterator[Finding]:
     for hold in status.holds:
+        if hold.name.startswith(COURIER):
+            continue  # Waiting for a provider's batch is normal.
         fix = "They go on by themselves once the cause is gone."
         yield Finding("warning", "hold", f"{hold.runs} runs are held: {hold.reason}", fix)
     if status.failed_deliveries:
