@@ -57,7 +57,10 @@ async def single_submits(count=8000):
 
 def celerys_rate(url, prompts):
     with Celery(broker=url, set_as_current=False) as celery:
-        task = celery.task(name="job", shared=False)(lambda prompt: None)
+
+        @celery.task(shared=False)
+        def task(prompt): ...
+
         began = time.perf_counter()
         for prompt in prompts:
             task.delay(prompt)
