@@ -58,17 +58,17 @@ class BatchHandle:
         """
         batch = await self.get()
         known = {"origin": batch.origin, "traceparent": current_traceparent()} | known
-        storing: asyncio.Task[None] | None = None
+        storing: list[asyncio.Task[None]] = []
         try:
             for step in self._steps(lines, batch.tenant, {k: v for k, v in known.items() if v}):
-                if storing:
-                    await storing
-                storing = asyncio.create_task(self._store_step(step))
-                for _ in range(4):  # Send it off, so that Redis works while we prepare the next.
+                # One step is ready behind the one at work, so that Redis never waits for us.
+                storing.append(asyncio.create_task(self._store_step(step)))
+                if storing[1:]:
+                    await storing.pop(0)
+                for _ in range(3):  # Let it go out before we prepare the next.
                     await asyncio.sleep(0)
         finally:
-            if storing:
-                await storing
+            await asyncio.gather(*storing)
 
     async def close(self) -> Batch:
         """Say that all lines are stored. Only then can the batch end."""

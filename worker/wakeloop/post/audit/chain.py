@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import msgspec
 
@@ -36,9 +37,15 @@ def _entries_of(items: Iterable[bytes]) -> Iterator[bytes]:
     """Split the store's items into entries, each with its time."""
     for item in items:
         milliseconds, *lines = item.split(b"\n")
-        at = datetime.fromtimestamp(int(milliseconds) / 1000, UTC).isoformat("T", "milliseconds")
-        stamp = b'"at":"%s",' % at.encode()
-        yield from (stamp + line for line in lines)
+        stamp = _stamp(milliseconds)
+        for line in lines:
+            yield stamp + line
+
+
+@lru_cache(1)
+def _stamp(milliseconds: bytes) -> bytes:
+    at = datetime.fromtimestamp(int(milliseconds) / 1000, UTC).isoformat("T", "milliseconds")
+    return b'"at":"%s",' % at.encode()
 
 
 def extend(head: Head, items: Iterable[bytes], file_bytes: int) -> tuple[bytes, Head]:

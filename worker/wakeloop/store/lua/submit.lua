@@ -1,4 +1,4 @@
--- Stores prompts as queued runs. Fires 'accepted' (run) for each.
+-- Stores prompts as queued runs. Fires 'accepted' (run, its fields) for each.
 -- Arguments: the bytes to check Redis's memory for, or ''. Then for each prompt: how many
 -- arguments it has, the ones that `submit` names, and the run's fields and their values.
 -- Returns for each a verdict, then a space and its subject if it has one: 'accepted', 'duplicate'
@@ -66,17 +66,20 @@ local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, 
   if place ~= '' then verdict = take_line(place, run, verdict) end
   if verdict then return verdict end
 
-  local seq, is_later = call('INCR', prefix .. 'sequence'), tonumber(due) > now
-  call('HSET', key, 'sid', sid, 'seq', seq, 'created', now, ...)
+  local seq, is_later = next_number(), tonumber(due) > now
+  call('HSET', key, 'sid', sid, 'seq', seq, 'created', now_text, 'status', 'queued', ...)
   if dedupe ~= '' then call('SET', prefix .. 'key:' .. dedupe, run .. ' ' .. digest, 'PX', keep) end
   for index in string.gmatch(indexes, '%S+') do call('ZADD', prefix .. index, seq, run) end
-  set_status(run, 'queued', is_later and 'not due' or '')
+  call('ZADD', prefix .. 'runs:status:queued', seq, run)
   audit(accepted)
-  fire('accepted', run)
+  local given, fields = {...}, {sid = sid, seq = seq}
+  for n = 1, #given, 2 do fields[given[n]] = given[n + 1] end
+  fire('accepted', run, fields)
 
   if err ~= '' then
     finish(run, 'failed', nil, nil, err)
   elseif is_later then
+    set_status(run, 'queued', 'not due')
     call('ZADD', prefix .. 'due', due, run)
   else
     if on_busy == 'replace' then

@@ -1,9 +1,10 @@
--- Every script starts with the files of lib/ and reactions/. ARGV[1] is the namespace's prefix.
+-- A script starts with what it uses of lib/ and reactions/. ARGV[1] is the namespace's prefix.
 -- JSON passes through as opaque text, because cjson would round numbers and turn [] into {}.
 -- docs/architecture.md lists the keys.
 local call, prefix = redis.call, ARGV[1]
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now_text = string.format('%d', now) -- Lua is slow to spell a number, so do it once.
 
 local function run_key(run) return prefix .. 'run:' .. run end
 local function session_key(sid) return prefix .. 'session:' .. sid end
@@ -12,12 +13,14 @@ local function has_ended(status)
   return status == 'succeeded' or status == 'failed' or status == 'cancelled'
 end
 
+local function next_number() return string.format('%d', call('INCR', prefix .. 'sequence')) end
+
 local function is_alive(process)
   return tonumber(call('ZSCORE', prefix .. 'processes', process) or 0) > now
 end
 
 -- `entries` are lines, each the inside of a JSON object.
-local function audit(entries) call('RPUSH', prefix .. 'audit', now .. '\n' .. entries) end
+local function audit(entries) call('RPUSH', prefix .. 'audit', now_text .. '\n' .. entries) end
 
 local function audit_run(run, kind, details)
   audit('"type":"' .. kind .. '",' .. call('HGET', run_key(run), 'subject') .. details)

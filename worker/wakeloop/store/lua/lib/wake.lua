@@ -6,7 +6,7 @@ local URGENT = 0
 local function message(sid, ticket)
   return '{"body":"[[\\"' .. sid .. '\\"],{},{}]","content-type":"application/json",'
     .. '"content-encoding":"utf-8","headers":{"task":"wakeloop.advance","id":"' .. ticket .. '"},'
-    .. '"properties":{"delivery_tag":"' .. ticket .. '-' .. now .. '",'
+    .. '"properties":{"delivery_tag":"' .. ticket .. '-' .. now_text .. '",'
     .. '"delivery_info":{"exchange":"","routing_key":""}}}'
 end
 
@@ -31,6 +31,15 @@ local function passes_gate(run, gate, width, rank)
   return false
 end
 
+local function enter_lane(sid, queue, rank)
+  local lane, ticket = 'celery.' .. queue .. (rank == '0' and '' or ':' .. rank), next_number()
+  call('HSET', session_key(sid), 'lane', lane, 'rank', rank)
+  if call('LPUSH', prefix .. lane, message(sid, ticket)) == 1 then
+    call('SADD', prefix .. 'lanes', lane)
+  end
+  call('ZADD', prefix .. 'ready:' .. lane, ticket, sid)
+end
+
 -- Offer the session's first run. `rank` can only raise its priority.
 local function wake(sid, rank)
   local session, run = session_key(sid), head_of(sid)
@@ -46,12 +55,7 @@ local function wake(sid, rank)
   if gate and not passes_gate(run, gate, width, rank) then return end
   if tonumber(call('HGET', session, 'rank') or 9) <= rank then return end
   leave_lane(sid)
-  local lane = 'celery.' .. queue .. (rank == URGENT and '' or ':' .. rank)
-  local ticket = call('INCR', prefix .. 'sequence')
-  call('HSET', session, 'lane', lane, 'rank', rank)
-  call('ZADD', prefix .. 'ready:' .. lane, ticket, sid)
-  call('SADD', prefix .. 'lanes', lane)
-  call('LPUSH', prefix .. lane, message(sid, ticket))
+  enter_lane(sid, queue, tostring(rank))
 end
 
 local function leave_gate(run)
@@ -94,11 +98,15 @@ local function signal(run)
 end
 
 local function join_session(run)
-  local sid, priority, status = unpack(call('HMGET', run_key(run), 'sid', 'priority', 'status'))
+  local sid, priority, status, queue, owner, gate =
+    unpack(call('HMGET', run_key(run), 'sid', 'priority', 'status', 'queue', 'owner', 'gate'))
   if has_ended(status) then return end -- It replaced its own parent, and was cancelled with it.
   local session = session_key(sid)
-  -- A run at the front that is already offered inherits the priority of those behind it.
-  if call('RPUSH', session .. ':queue', run) == 1 or call('HEXISTS', session, 'lane') == 1 then
+  local is_first = call('RPUSH', session .. ':queue', run) == 1
+  if is_first and not owner and not gate then
+    enter_lane(sid, queue, priority)
+  elseif is_first or call('HEXISTS', session, 'lane') == 1 then
+    -- A run at the front that is already offered inherits the priority of those behind it.
     wake(sid, tonumber(priority))
   elseif call('HEXISTS', run_key(head_of(sid)), 'owner') == 1 then
     call('SADD', prefix .. 'blocked', sid)

@@ -8,8 +8,8 @@ local function cancel_wake(sid, name)
   return true
 end
 
-on('accepted', function(run)
-  local sid, name = unpack(call('HMGET', run_key(run), 'sid', 'wake'))
+on('accepted', function(run, fields)
+  local sid, name = fields.sid, fields.wake
   if not name then return end
   cancel_wake(sid, name)
   call('HSET', session_key(sid) .. ':wakes', name, run)
