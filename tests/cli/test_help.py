@@ -29,7 +29,7 @@ def test_help_is_in_groups_and_imports_nothing_heavy(bare_project):
     imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
     assert "cyclopts" in imported
     assert imported.isdisjoint({"asyncio", "pydantic", "redis", "fastapi", "httpx2", "textual"})
-    places = [shown.stdout.index(word) for word in (" Start ", " init ", " Watch ", " tail ")]
+    places = [shown.stdout.index(word) for word in ("─ Start", "│ init", "─ Watch", "│ tail")]
     assert places == sorted(places)
 
 

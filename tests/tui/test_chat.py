@@ -39,6 +39,10 @@ async def test_approvals_show_exact_arguments_and_typing_answers_none(project, m
         await person.send("plan:p/t")
 
         await person.sees(f'"name": "[/x]\\u202e{"long " * 300}end"')
+        card = person.chat.query_one("ApprovalCard")
+        await person.until(lambda: "PgDn shows the rest" in card.border_title)
+        await person.press("pagedown")
+        await person.until(lambda: card.pane.scroll_y > 0)
         await person.press("enter", "y", "space")
         assert person.chat.query_one("Composer").text == "y "
         assert project.lines("effects.log") == []
@@ -51,7 +55,7 @@ async def test_approvals_show_exact_arguments_and_typing_answers_none(project, m
 
         assert project.lines("effects.log") == [name]
         assert "Too risky." in results_in(model.requests("t")[-1])[0]
-        assert not person.chat.query_one("ApprovalCard").display
+        assert not card.display
 
 
 async def test_a_delegates_approval_is_asked_and_another_sessions_is_not(api, model, chatting):

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
 
@@ -14,7 +14,6 @@ from fastapi.telemetry import TelemetryConfig
 from sse_starlette.sse import AppStatus
 
 from wakeloop.app import Wakeloop
-from wakeloop.errors import ConfigError
 from wakeloop.runtime.supervisor import Supervisor
 from wakeloop.runtime.upkeep import upkeep
 from wakeloop_triggers.api import wire
@@ -25,6 +24,7 @@ from wakeloop_triggers.api.health import Health
 from wakeloop_triggers.api.runs import RunsApi
 from wakeloop_triggers.api.sessions import SessionsApi
 from wakeloop_triggers.api.usage import UsageApi
+from wakeloop_triggers.cli.listening import listen
 from wakeloop_triggers.console.service import Console
 from wakeloop_triggers.deliveries.service import Deliveries
 from wakeloop_triggers.jobs.service import Jobs
@@ -60,14 +60,16 @@ _NO_TELEMETRY: TelemetryConfig = {
 
 
 class Server:
-    """With `slots`, it also keeps a worker of that size running."""
+    """With `slots`, it also keeps a worker of that size running. `port` may be an open socket."""
 
-    def __init__(self, app: Wakeloop, host: str, port: int, slots: int | None = None) -> None:
-        self._app, self._slots = app, slots
+    def __init__(
+        self, app: Wakeloop, host: str, port: int | socket.socket, slots: int | None = None
+    ) -> None:
+        self.app, self._slots = app, slots
         self._services = [service(app) for service in SERVICES]
         self.token = main_token(app.settings)
         self._http = self._build_http()
-        self._socket = _listen(host, port)
+        self._socket = listen(host, port) if isinstance(port, int) else port
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
         self._uvicorn = _Uvicorn(
@@ -83,10 +85,11 @@ class Server:
         )
         self._supervising: asyncio.Task[None] | None = None
 
-    async def serve_until_signalled(self) -> None:
+    async def serve_until_signalled(self, started: Callable[[], None] = lambda: None) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stop)
         async with self.running() as serving:
+            started()
             await serving
 
     def stop(self) -> None:
@@ -99,7 +102,7 @@ class Server:
     async def running(self) -> AsyncIterator[asyncio.Task[None]]:
         async with AsyncExitStack() as stack:
             stack.enter_context(self._socket)
-            app = await stack.enter_async_context(self._app)
+            app = await stack.enter_async_context(self.app)
             await stack.enter_async_context(upkeep(app.settings, app.store))
             if self._slots and not self._uvicorn.should_exit:
                 supervisor = Supervisor(app.settings, app.store, self._slots)
@@ -130,9 +133,9 @@ class Server:
             redoc_url=None,
             telemetry=_NO_TELEMETRY,
         )
-        http.state.tokens, http.state.supervisor = Tokens(self._app.settings, self.token), None
+        http.state.tokens, http.state.supervisor = Tokens(self.app.settings, self.token), None
         wire.install(http)
-        if origins := self._app.settings.api.cors:
+        if origins := self.app.settings.api.cors:
             headers = ["Authorization", "Last-Event-ID"]
             methods = ["GET", "POST"]
             http.add_middleware(
@@ -148,11 +151,3 @@ class _Uvicorn(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals are ours: the worker and the services must stop too."""
         yield
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise ConfigError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None

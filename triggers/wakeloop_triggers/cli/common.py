@@ -1,6 +1,7 @@
 """What all commands share. Results go to standard output, and all else to standard error."""
 
 import getpass
+import os
 import re
 import sys
 from collections.abc import Awaitable, Callable
@@ -32,7 +33,7 @@ cli = App(
 Config = Annotated[
     Path | None, Parameter(help="The configuration. Default: $WAKELOOP_CONFIG or ./wakeloop.toml.")
 ]
-Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_default=False)]
 
 
 def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") -> T:
@@ -80,3 +81,13 @@ def operator() -> str:
         return f"cli:{getpass.getuser()}"
     except (KeyError, OSError):  # A container's user may have no name.
         return "cli"
+
+
+def observe(log_level: str) -> None:
+    """Turn on the logs and traces of a long-lived process."""
+    from wakeloop.post.logs import configure_logging
+    from wakeloop.post.telemetry import configure_telemetry
+
+    os.environ["WAKELOOP_LOG_LEVEL"] = log_level  # For the workers that this process starts.
+    configure_logging(log_level)
+    configure_telemetry()

@@ -92,14 +92,6 @@ async def lacks_workers(client: AsyncClient) -> bool:
     return False
 
 
-async def is_bound_to_a_tenant(client: AsyncClient) -> bool:
-    """Only such a token may read runs and not the fleet's status."""
-    with suppress(AccessDenied):
-        await client.request("GET", "/v1/status")
-        return False
-    return True
-
-
 class Newcomers:
     """Finds the runs that were stored after `newest`, by asking again and again."""
 

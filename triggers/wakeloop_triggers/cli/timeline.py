@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from datetime import datetime
@@ -79,7 +80,8 @@ def _time(event: events.Event) -> float:
 
 
 async def events_so_far(client: AsyncClient, run: Run) -> AsyncIterator[events.Event]:
-    """An unfinished run's stream stays open: it is left once it is quiet, or has caught up."""
+    """An unfinished run's stream stays open, so it is left soon after the last past event."""
+    asked_at = time.time()
     async with aclosing(client.run(run.id).events()) as stream:
         patience = None if run.started_at else _QUIET_SECONDS
         with suppress(TimeoutError):
@@ -88,7 +90,7 @@ async def events_so_far(client: AsyncClient, run: Run) -> AsyncIterator[events.E
                     if isinstance(event, events.TextDelta):
                         return
                     yield event
-                    if not run.ended and limit.when() is None:
+                    if not run.ended and (event.at < asked_at or limit.when() is None):
                         limit.reschedule(asyncio.get_running_loop().time() + _QUIET_SECONDS)
 
 

@@ -148,7 +148,8 @@ class Chat(App[None]):
                 await self._client.run(view.run.id).cancel()
 
     def action_page(self, pages: int) -> None:
-        self._conversation.scroll_relative(y=pages * (self._conversation.size.height - 2))
+        pane = self._card.pane if self._card.overflows else self._conversation
+        pane.scroll_page_down(animate=False) if pages > 0 else pane.scroll_page_up(animate=False)
 
     async def action_new_session(self) -> None:
         await self._open(self._conversation.address.agent, None, self._tenant)

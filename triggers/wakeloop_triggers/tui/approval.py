@@ -17,12 +17,17 @@ class ApprovalCard(VerticalGroup):
     approval: Approval | None = None
 
     def compose(self) -> ComposeResult:
-        with VerticalScroll():
+        self.pane = VerticalScroll(can_focus=False)
+        with self.pane:
             yield Static(id="arguments")
         with HorizontalGroup():
             yield Button("Approve ^y", "success", action="app.answer(True)", compact=True)
             yield Button("Reject ^r", "error", action="app.answer(False)", compact=True)
             yield Static("What you type below is the reason for a rejection.", classes="aside")
+
+    @property
+    def overflows(self) -> bool:
+        return self.display and self.pane.max_scroll_y > 0
 
     def ask(self, approvals: list[Approval]) -> None:
         """The one on show stays there until it is closed, whatever else arrives."""
@@ -31,11 +36,12 @@ class ApprovalCard(VerticalGroup):
             self.display = self.approval is not None
             arguments = exactly(self.approval.arguments) if self.approval else ""
             self.query_one("#arguments", Static).update(plain(arguments))
-            self.query_one(VerticalScroll).scroll_home(animate=False)
+            self.pane.scroll_home(animate=False)
             self.app.refresh_bindings()
         if asked := self.approval:
             more = f" · {len(approvals) - 1} more" if approvals[1:] else ""
-            self.border_title = plain(f"{asked.agent} wants to call {one_line(asked.tool)}")
+            rest = " · PgDn shows the rest" if self.overflows else ""
+            self.border_title = plain(f"{asked.agent} wants to call {one_line(asked.tool)}{rest}")
             self.border_subtitle = plain(
                 f"run {asked.run[:SHORT_ID]} · expires in {until(asked.expires_at)}{more}"
             )

@@ -10,8 +10,8 @@ from textual.widgets import Button
 from wakeloop.client import AsyncClient
 from wakeloop.errors import WakeloopError
 from wakeloop.runs import Run
-from wakeloop_triggers.cli.queries import Newcomers, is_bound_to_a_tenant
-from wakeloop_triggers.tui.pieces import Line
+from wakeloop_triggers.cli.queries import Newcomers
+from wakeloop_triggers.tui.pieces import Composer, Line
 from wakeloop_triggers.tui.run_view import RunView
 
 _PAGE = 10
@@ -32,12 +32,15 @@ class Conversation(VerticalScroll, can_focus=False):
         self._earlier = Button("Show earlier runs", id="earlier", compact=True)
         self._newcomers: Newcomers | None = None
         self._cursor: str | None = None
-        self._bound, self._loading = False, asyncio.Lock()
+        self._loading = asyncio.Lock()
 
     def compose(self) -> ComposeResult:
         self._earlier.display = self._greeting.display = False
         yield self._greeting
         yield self._earlier
+
+    def on_mount(self) -> None:
+        self.anchor()
 
     @property
     def unfinished(self) -> list[RunView]:
@@ -48,7 +51,6 @@ class Conversation(VerticalScroll, can_focus=False):
             if self._newcomers:
                 views = self._views(await self._newcomers.since_last_time())
             else:
-                self._bound = await is_bound_to_a_tenant(self._client)
                 runs = await self._next_page()
                 self._newcomers = Newcomers(self._client, next(iter(runs), None), **self._by)
                 views = self._views(runs[::-1])
@@ -56,12 +58,8 @@ class Conversation(VerticalScroll, can_focus=False):
                 await self.mount_all(views)
             self._greeting.display = not self.query_children(RunView)
 
-    def watch_virtual_size(self) -> None:
-        """Anchored too soon, a short transcript would hang from the bottom."""
-        if self.max_scroll_y and not self.is_anchored:
-            self.anchor()
-
     async def on_button_pressed(self) -> None:
+        self.screen.query_one(Composer).focus()
         async with self._loading:
             try:
                 if self._cursor:
@@ -81,5 +79,5 @@ class Conversation(VerticalScroll, can_focus=False):
 
     def _views(self, runs: list[Run]) -> list[RunView]:
         """A list for no tenant holds every tenant's session of that key."""
-        ours = [run for run in runs if self._bound or run.tenant == self.address.tenant]
+        ours = [run for run in runs if run.tenant == self.address.tenant]
         return [RunView(self._client, run) for run in ours]

@@ -27,8 +27,10 @@ async def launch(
     agents = await queries.agents(client)
     if agent is not None and agent not in (names := [each.name for each in agents]):
         raise InvalidInput(f"There is no agent {agent!r}. {suggest(agent, names)}")
-    chat = Chat(client, agents, agent, session, tenant)
     local: Wakeloop | None = getattr(client, "app", None)
+    if not (local or tenant):
+        tenant = (await client.request("GET", "/v1/token"))["tenant"]
+    chat = Chat(client, agents, agent, session, tenant)
     async with AsyncExitStack() as stack:
         if local:
             chat.need_worker = await stack.enter_async_context(_with_worker(local))

@@ -42,6 +42,7 @@ class Prose(Markdown):
 class Call(Static, can_focus=True):
     """A tool call in two lines, which open to its whole arguments and result."""
 
+    FOCUS_ON_CLICK = False
     BINDINGS = [Binding("enter", "turn", "Details")]
 
     def __init__(self, tool: str, started: ToolStarted | None) -> None:

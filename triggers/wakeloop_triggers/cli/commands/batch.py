@@ -4,11 +4,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from wakeloop_triggers.cli.common import Config, Json, cli, harmless, note, print_json
+from wakeloop_triggers.cli.options import Url
 
-Url = Annotated[
-    str | None,
-    Parameter(help="A server, used with $WAKELOOP_TOKEN. Default: $WAKELOOP_URL, or this project."),
-]
 Wait = Annotated[bool, Parameter(help="Wait for the end, and exit 1 unless every job succeeded.")]
 
 batch = App(name="batch", help="Look at, cancel and retry batches of jobs.")

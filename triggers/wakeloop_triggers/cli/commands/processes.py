@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from wakeloop_triggers.cli.common import Config, cli, note
+from wakeloop_triggers.cli.common import Config, cli, note, observe
 
 Host = Annotated[str, Parameter(help="The address to listen on.")]
 Port = Annotated[int, Parameter(help="The port to listen on.")]
@@ -21,11 +21,25 @@ def up(
     host: Host = "127.0.0.1",
     port: Port = 8420,
     concurrency: Concurrency = 100,
+    reload: bool = False,
     log_level: LogLevel = "info",
     config: Config = None,
-) -> None:
-    """Run everything on this machine: the server, and a worker."""
-    _serve(config, host, port, concurrency, log_level)
+) -> int:
+    """Run everything on this machine: the server, and a worker.
+
+    Args:
+        reload: Follow edits to the configuration, .env and tools.
+    """
+    if not reload:
+        _serve(config, host, port, concurrency, log_level)
+        return 0
+    import asyncio
+
+    from wakeloop_triggers.cli.listening import listen
+    from wakeloop_triggers.cli.reloading import Reloader
+
+    with listen(host, port) as listener:
+        return asyncio.run(Reloader(config, listener, [host, str(concurrency), log_level]).run())
 
 
 @cli.command
@@ -61,7 +75,7 @@ def worker(
     from wakeloop.runtime.worker import Worker, run_process
 
     settings = load_settings(config)
-    _observe(log_level)
+    observe(log_level)
     health = (health_host, health_port) if health_port else None
     run_process(Worker(settings).consume(concurrency, queue, health=health))
 
@@ -85,24 +99,6 @@ def check(*, config: Config = None) -> None:
 def _serve(config: Path | None, host: str, port: int, slots: int | None, log_level: str) -> None:
     import uvloop
 
-    from wakeloop.app import Wakeloop
-    from wakeloop_triggers.server import Server
+    from wakeloop_triggers.cli.serving import make_server
 
-    app = Wakeloop.load(config)
-    _observe(log_level)
-    if slots:
-        _ = app.roster  # A mistake should stop `up`, not restart its worker for ever.
-    server = Server(app, host, port, slots)
-    note(f"Wakeloop is listening on {server.url}")
-    uvloop.run(server.serve_until_signalled())
-
-
-def _observe(log_level: str) -> None:
-    import os
-
-    from wakeloop.post.logs import configure_logging
-    from wakeloop.post.telemetry import configure_telemetry
-
-    os.environ["WAKELOOP_LOG_LEVEL"] = log_level  # For the workers that this process starts.
-    configure_logging(log_level)
-    configure_telemetry()
+    uvloop.run(make_server(config, host, port, slots, log_level).serve_until_signalled())

@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from wakeloop_triggers.cli import common
 from wakeloop_triggers.cli.common import Config, Json, cli
+from wakeloop_triggers.cli.options import AgentName
 
 
 @cli.command
@@ -13,7 +14,7 @@ def run(
     prompt: Annotated[str, Parameter(allow_leading_hyphen=True)],
     /,
     *,
-    agent: str | None = None,
+    agent: AgentName = None,
     session: str | None = None,
     tenant: str | None = None,
     attach: tuple[Path, ...] = (),

@@ -41,8 +41,7 @@ def list_sessions(
             for s, r in ((s, s.latest) for s in found)
         ]
         if not any(s.tenant for s in found):
-            for row in (header, *rows):
-                del row[2]
+            header, rows = header[:2] + header[3:], [row[:2] + row[3:] for row in rows]
         print_table(header, rows, cut={"SESSION": 6, "AGENT": 2, "TENANT": 2, "LAST PROMPT": 3})
     else:
         note("No run has been given a session key yet.")

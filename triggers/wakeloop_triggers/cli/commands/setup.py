@@ -74,3 +74,5 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
         shell: Add `source <(wakeloop completion bash)`, or the like, to its start-up file.
     """
     print(cli.generate_completion(shell=shell))
+    if shell == "zsh":  # The script is made to be loaded from $fpath, and not to be sourced.
+        print("compdef _cyclopts_wakeloop wakeloop")

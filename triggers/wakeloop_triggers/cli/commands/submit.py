@@ -9,8 +9,9 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from wakeloop.errors import InvalidInput
-from wakeloop_triggers.cli.commands.batch import Url, Wait
+from wakeloop_triggers.cli.commands.batch import Wait
 from wakeloop_triggers.cli.common import Config, Json, cli, harmless, note, print_json, print_text
+from wakeloop_triggers.cli.options import Url
 
 if TYPE_CHECKING:
     from wakeloop_triggers.jobs.files import JobFile

@@ -1,0 +1,27 @@
+"""How a server's process starts."""
+
+import sys
+from pathlib import Path
+from socket import socket
+
+from wakeloop.app import Wakeloop
+from wakeloop_triggers.cli.common import note, observe
+from wakeloop_triggers.cli.links import sign_in_link
+from wakeloop_triggers.server import Server
+
+
+def make_server(
+    config: Path | None, host: str, port: int | socket, slots: int | None, log_level: str
+) -> Server:
+    app = Wakeloop.load(config)
+    observe(log_level)
+    if slots:
+        _ = app.roster  # A mistake should stop `up`, not restart its worker for ever.
+    server = Server(app, host, port, slots)
+    note(f"Wakeloop is listening on {server.url}")
+    if sys.stderr.isatty():
+        url = server.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+        note(f"Sign in to the console: {sign_in_link(url, server.token)}")
+    else:  # This is somebody's log, which no secret may reach.
+        note("`wakeloop console` prints a link that signs you in to the console.")
+    return server
