@@ -35,10 +35,10 @@ def sound_records():
 
 def save(folder, records):
     (folder / "effects.log").write_text("\n".join(records.pop("effects")))
-    entries = (json.dumps(entry)[1:-1].encode() for entry in records.pop("audit"))
+    items = (b"0\n" + json.dumps(entry)[1:-1].encode() for entry in records.pop("audit"))
     archive = folder / ".wakeloop/audit/chain.jsonl"
     archive.parent.mkdir(parents=True)
-    archive.write_bytes(chain.extend(chain.Head.new(), entries)[0])
+    archive.write_bytes(chain.extend(chain.Head.new(), items, 2**20)[0])
     for name, entries in records.items():
         (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, entries)))
     return archive
