@@ -26,6 +26,7 @@ MISTAKES = {
     "agents.a.instructions = '${NOT_SET}'": "agents.a.instructions: ${NOT_SET} is unset or empty",
     "runtime.lease = '10ms'": "runtime.lease: Input should be greater than or equal to 1",
     "[agents.a": "not valid TOML",
+    "agents.a.model =\u00a0'x'": "There is a no-break space there.",
 }
 
 

@@ -1,5 +1,6 @@
 """The audit log: what it records, and that tampering shows."""
 
+import asyncio
 import os
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from support.processes import eventually, free_port, serving
 from wakeloop.post.audit.archiver import Archiver
+from wakeloop.post.audit.archives import Folder
 
 SECRET = "s3cret-value-42"
 
@@ -123,3 +125,20 @@ async def test_nothing_is_doubled_or_overwritten_after_a_crash_or_lost_writes(
     if bucket:
         next(iter(bucket.objects.all())).delete()
         assert verify(project)[0] == 1
+
+
+async def test_archivers_that_overlap_where_a_file_ends_leave_one_whole_chain(project, monkeypatch):
+    project.configure("")
+    monkeypatch.setattr(Folder, "file_bytes", 500)
+
+    async with project.app() as app:
+        archivers = [Archiver(app.store, app.settings) for _ in range(3)]
+        draining = []
+        for n in range(60):
+            await app.store.audit.add("entry", n=n)
+            draining.append(asyncio.create_task(archivers[n % 3].drain()))
+        await asyncio.gather(*draining)
+        await archivers[0].drain()
+
+    assert [entry["n"] for entry in project.audit()] == list(range(60))
+    assert verify(project) == (0, "")

@@ -189,21 +189,23 @@ class Wakeloop:
 
         executor, store = await self._local_executor(), self.store
         run = (await submit(prompt, self.settings, store, local=True)).run
-        with store.runs.following(run) as follower:
-            await follower.subscribed()
-            driver = asyncio.create_task(Driver(executor, store, self.local_runs).drive(run))
-            ended = False
-            try:
+        driving, ended = None, False
+        try:
+            with store.runs.following(run) as follower:
+                await follower.subscribed()
+                driving = asyncio.create_task(Driver(executor, store, self.local_runs).drive(run))
                 async for _, event in follower.events():
                     ended = isinstance(event, RunFinished)
                     yield event
-            finally:
-                try:
-                    if not ended:
-                        await store.runs.cancel(run, "its caller")
-                except StoreUnavailable:
-                    driver.cancel()
-                await asyncio.wait([driver])
+        finally:
+            try:
+                if not ended:
+                    await store.runs.cancel(run, "its caller")
+            except StoreUnavailable:
+                if driving:
+                    driving.cancel()
+            if driving:
+                await asyncio.wait([driving])
 
     async def _local_executor(self) -> "Executor":
         from wakeloop.runtime.executor import Executor

@@ -37,6 +37,8 @@ def load_commands() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # Cron and containers often have an ASCII locale.
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     load_commands()
     exit_with(lambda: cli(exit_on_error=False, result_action="return_value"))
 

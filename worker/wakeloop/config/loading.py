@@ -3,12 +3,13 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dotenv import load_dotenv
+from dotenv import dotenv_values
 from pydantic import ValidationError
 
 from wakeloop.config.settings import Settings
@@ -28,10 +29,12 @@ def load_settings(path: str | Path | None = None) -> Settings:
     if not named and not file.exists():
         return Settings()
     try:
-        table = tomllib.loads(_read(file))
+        table = tomllib.loads(text := _read(file))
         settings = Settings.model_validate(_expand(table, file), context={"folder": file.parent})
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{file}: not valid TOML: {error}.") from None
+        raise ConfigError(
+            f"{file}: not valid TOML: {error}.{_odd_character(text, error)}"
+        ) from None
     except ValidationError as error:
         raise ConfigError(redact("\n".join(f"{file}: {p}" for p in explain(error)))) from None
     return settings.read_from(file)
@@ -41,7 +44,8 @@ def load_environment(folder: Path) -> None:
     """Add the folder's `.env` to the environment, where SDKs and tools look for their keys."""
     if (file := folder / ".env").is_file():
         with _reading(file):
-            load_dotenv(file, encoding="utf-8-sig", interpolate=False)
+            for name, given in dotenv_values(file, encoding="utf-8-sig", interpolate=False).items():
+                os.environb.setdefault(name.encode(), (given or "").encode())  # In any locale.
     for name, value in os.environ.items():
         if _SECRET_NAME.search(name):
             keep_secret(value)
@@ -55,6 +59,15 @@ def blaming(settings: Settings, key: str) -> Iterator[None]:
     except WakeloopError as error:
         place = f"{settings.file}: {key}" if settings.file else key
         raise ConfigError(redact(f"{place}: {error}")) from error
+
+
+def _odd_character(text: str, error: Exception) -> str:
+    """Names a curly quote or no-break space that came along from a web page."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f" There is a {unicodedata.name(found, 'stray character').lower()} there."
+    return ""
 
 
 def _read(file: Path) -> str:
@@ -82,7 +95,7 @@ def _expand(value: Any, file: Path, key: str = "") -> Any:
     def look_up(match: re.Match[str]) -> str:
         if match[1]:
             return match[0][1:]
-        if not (found := os.environ.get(match[2])):
+        if not (found := os.environb.get(match[2].encode(), b"").decode(errors="replace")):
             fix = f"Set it in the environment or in {file.with_name('.env')}."
             raise ConfigError(f"{file}: {key}: {match[0]} is unset or empty. {fix}")
         keep_secret(found)

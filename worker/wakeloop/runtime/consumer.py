@@ -11,6 +11,7 @@ from celery import Celery
 from celery.concurrency.base import BasePool
 from celery.worker import consumer as celery_consumer
 from celery.worker import state
+from kombu.transport.redis import Channel
 
 from wakeloop.post.logs import log
 from wakeloop.store.address import Address, celery_queue
@@ -122,6 +123,7 @@ class Consumer:
 
 
 def _celery_app(address: Address) -> Celery:
+    Channel.do_restore = False  # The rescuer resends, and kombu's attempt only logs errors.
     logging.getLogger("celery.worker.consumer").setLevel(logging.ERROR)  # We say `broker.lost`.
     app = Celery("wakeloop", set_as_current=False, fixups=[])
     app.conf.update(

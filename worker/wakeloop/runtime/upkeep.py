@@ -25,6 +25,7 @@ class Rescuer:
         self._last_sweep = self._steady_since = -float("inf")
 
     async def sweep(self) -> None:
+        await self._store.link.call("PING")  # A frozen Redis must hold this up, not the reaping.
         # After an outage every lease looks dead, so their holders get a moment to renew.
         if (now := time.monotonic()) - self._last_sweep > 2 * _SETTLE_SECONDS:
             self._steady_since = now

@@ -10,7 +10,7 @@ from wakeloop.tools.base import ToolError
 
 
 async def read_result(number: int, context: RunContext, page: PositiveInt = 1) -> str:
-    """Read a page of a result that was cut."""
+    """Only for a result marked [Cut: …]. Gives the rest of it, by page."""
     size = context.work.result_size() // 2  # Characters can take several bytes each.
     found = await context.work.journal.original(number, (page - 1) * size, size)
     if found is None:

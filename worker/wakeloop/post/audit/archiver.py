@@ -47,10 +47,10 @@ class Archiver:
 
     def _write(self, head: Head, items: list[bytes]) -> tuple[Head, int]:
         """The new head, and how many items it covers."""
-        data, following = chain.extend(head, items, self._archive.file_bytes)
+        data, following, count = chain.extend(head, items, self._archive.file_bytes)
         stored = self._archive.add(head, data)
         if stored == data:
-            return following, len(items)
+            return following, count
         if stored and stored.startswith(data):
             return head, 0  # Another archiver has read further than this one.
         ends = list(accumulate(item.count(b"\n") for item in items))
@@ -64,6 +64,6 @@ class Archiver:
         """
         fresh, now = Head.new(), time.time() * 1000
         opening = b'%d\n"type":"chain.started","after":%s' % (now, msgspec.json.encode(old))
-        data, following = chain.extend(fresh, [opening], self._archive.file_bytes)
+        data, following, _ = chain.extend(fresh, [opening], self._archive.file_bytes)
         self._archive.add(fresh, data)
         return following

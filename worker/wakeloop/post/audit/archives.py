@@ -17,8 +17,9 @@ class ArchiveError(WakeloopError):
 
 
 class Archive(Protocol):
-    file_bytes: int
-    """A file that has grown past this is followed by a new one."""
+    @property
+    def file_bytes(self) -> int | None:
+        """A file that has grown past this is followed by a new one. None if files cannot grow."""
 
     def add(self, head: Head, data: bytes) -> bytes | None:
         """What is stored after `head` now: `data`, unless another write came first.
@@ -67,7 +68,7 @@ class Folder:
 class Bucket:
     """An object cannot grow, so each write makes one, on the condition that it is new."""
 
-    file_bytes = 0
+    file_bytes = None
 
     def __init__(self, url: str) -> None:
         try:

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -33,33 +33,32 @@ def decode_head(stored: bytes) -> Head | None:
     return msgspec.json.decode(stored, type=Head) if stored else None
 
 
-def _entries_of(items: Iterable[bytes]) -> Iterator[bytes]:
-    """Split the store's items into entries, each with its time."""
-    for item in items:
-        milliseconds, *lines = item.split(b"\n")
-        stamp = _stamp(milliseconds)
-        for line in lines:
-            yield stamp + line
-
-
 @lru_cache(1)
 def _stamp(milliseconds: bytes) -> bytes:
     at = datetime.fromtimestamp(int(milliseconds) / 1000, UTC).isoformat("T", "milliseconds")
     return b'"at":"%s",' % at.encode()
 
 
-def extend(head: Head, items: Iterable[bytes], file_bytes: int) -> tuple[bytes, Head]:
-    """The lines that follow `head`, and the head after them. Equal input gives equal bytes."""
-    seq, last, lines = head.seq, head.hash, []
-    for entry in _entries_of(items):
-        seq += 1
-        body = b'{"seq":%d,%s' % (seq, entry)
-        last = link(last, body)
-        lines.append(b'%s%s%s"}\n' % (body, _HASH_FIELD, last.encode()))
-    data = b"".join(lines)
-    if (offset := head.offset + len(data)) > file_bytes:
-        return data, Head(head.chain, seq, last, head.segment + 1)
-    return data, Head(head.chain, seq, last, head.segment, offset)
+def extend(head: Head, items: Iterable[bytes], file_bytes: int | None) -> tuple[bytes, Head, int]:
+    """The lines that follow `head`, the head after them, and how many items they cover.
+
+    Equal input gives equal bytes. A file ends with the item that takes it past `file_bytes`,
+    however many more were read; with None, it ends with the last.
+    """
+    seq, last, offset, count, lines = head.seq, head.hash, head.offset, 0, []
+    for item in items:
+        milliseconds, *entries = item.split(b"\n")
+        stamp, count = _stamp(milliseconds), count + 1
+        for entry in entries:
+            seq += 1
+            body = b'{"seq":%d,%s%s' % (seq, stamp, entry)
+            last = link(last, body)
+            lines.append(b'%s%s%s"}\n' % (body, _HASH_FIELD, last.encode()))
+            offset += len(lines[-1])
+        if file_bytes and offset > file_bytes:
+            break
+    place = (head.segment, offset) if file_bytes and offset <= file_bytes else (head.segment + 1, 0)
+    return b"".join(lines), Head(head.chain, seq, last, *place), count
 
 
 def link(previous: str, body: bytes) -> str:

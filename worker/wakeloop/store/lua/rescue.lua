@@ -15,8 +15,12 @@ end
 local function rescue_expired_leases()
   for _, sid in ipairs(overdue('leases')) do
     local run = head_of(sid)
-    table.insert(rescued, run)
-    requeue(sid, run, true)
+    if run then
+      table.insert(rescued, run)
+      requeue(sid, run, true)
+    else
+      drop_lease(sid) -- Its keys were deleted by hand.
+    end
   end
   for _, name in ipairs({'processes', 'workers'}) do
     for _, process in ipairs(overdue(name)) do call('ZREM', prefix .. name, process) end
