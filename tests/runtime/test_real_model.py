@@ -22,7 +22,7 @@ limits = {{ steps = 6 }}
 verify = "github"
 secret = "{secret}"
 session = "{{{{ payload.repository.full_name }}}}#{{{{ payload.issue.number }}}}"
-prompt = "Get the owner of the area '{{{{ payload.issue.title }}}}'."
+prompt = "Call get_owner for the area '{{{{ payload.issue.title }}}}'."
 """
 
 
