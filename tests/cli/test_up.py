@@ -2,7 +2,9 @@
 
 import os
 import signal
+from contextlib import suppress
 
+import httpx2
 import psutil
 
 from support.model import results_in
@@ -33,19 +35,24 @@ def test_reload_follows_edits_survives_a_bad_one_and_loses_no_run(project, model
     project.write(".env", "COLOUR=red")
     project.configure(CONFIG)
     api, tags = project.up("--reload"), iter(range(10_000))
-    log = api.process.log.read_text
+    log, api.headers["Connection"] = api.process.log.read_text, "close"
     eventually(lambda: "Watching" in log())
 
     def after(words, name, text):
         before = log().count(words)
         project.write(name, text)
-        while log().count(words) == before:
-            assert api.get("/healthz", headers={"Connection": "close"}).status_code == 200
-            eventually(lambda: api.process.poll() is None)
+
+        def is_said():
+            assert is_listening(api.base_url.port)
+            return log().count(words) > before
+
+        eventually(is_said, timeout=90)
 
     def which():
-        api.result(api.submit(f"plan:which/t{(tag := next(tags))}", agent="a"))
-        return results_in(model.requests(f"t{tag}")[-1])[0]
+        with suppress(httpx2.TransportError):  # The old version closes its connections.
+            api.result(api.submit(f"plan:which/t{(tag := next(tags))}", agent="a"))
+            return results_in(model.requests(f"t{tag}")[-1])[0]
+        return None
 
     held = api.submit("plan:hold/h")
     eventually(lambda: project.lines("effects.log"))

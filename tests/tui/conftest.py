@@ -1,8 +1,8 @@
 import asyncio
-import os
 import shutil
 import time
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 from textual.widgets import Static
@@ -73,14 +73,16 @@ def api(project):
 
 
 @pytest.fixture
-def chatting(api):
+def sitting_at():
     @asynccontextmanager
-    async def open_chat(agent="helper", session=None):
-        async with AsyncClient(
-            str(api.base_url), os.environ["WAKELOOP_TOKEN"], patience=0
-        ) as client:
-            chat = Chat(client, await queries.agents(client), agent, session)
-            async with chat.run_test(size=(80, 40), tooltips=True, notifications=True) as pilot:
-                yield Person(chat, pilot)
+    async def open_chat(client, agent="helper"):
+        chat = Chat(client, await queries.agents(client), agent)
+        async with client, chat.run_test(size=(80, 40), tooltips=True, notifications=True) as pilot:
+            yield Person(chat, pilot)
 
     return open_chat
+
+
+@pytest.fixture
+def chatting(api, sitting_at):
+    return partial(sitting_at, AsyncClient(str(api.base_url), patience=0))

@@ -1,6 +1,9 @@
 """The terminal UI against a real server, driven by Textual's pilot."""
 
+import asyncio
+import json
 import os
+from types import SimpleNamespace
 
 import psutil
 from textual.widgets import Tooltip
@@ -9,6 +12,9 @@ from support.model import results_in
 from support.processes import eventually, is_alive
 from support.project import kill
 from support.terminal import Terminal
+from wakeloop.events import ReplyDropped, TextDelta
+from wakeloop.messages import Usage
+from wakeloop_triggers.cli.in_process import LocalClient
 
 ODD = "[/bold] [@click=app.quit]x[/] \x1b[2J<b>"
 
@@ -30,6 +36,34 @@ async def test_steps_show_live_and_outside_text_stays_text(project, model, chatt
         assert person.read("MarkdownH2") == "Sums"
         assert person.read().count("Looking.") == 1
         assert person.read().count(ODD.replace("\x1b", "\ufffd")) == 2
+
+
+async def test_a_reply_streams_in_and_a_dropped_one_is_taken_back(project, sitting_at):
+    said = asyncio.Queue()
+
+    class Scripted(LocalClient):
+        def run(self, run):
+            return SimpleNamespace(id=run, events=events)
+
+    async def events():
+        while True:
+            yield await said.get()
+
+    async with project.app() as app, sitting_at(Scripted(app)) as person:
+        await person.send("Hello.")
+        for text in ("Half a **bo", "ld** tho"):
+            said.put_nowait(TextDelta(text))
+        await person.sees("Half a bold tho")
+
+        said.put_nowait(ReplyDropped("m", "outage", "It broke off.", 1, Usage(), 0))
+        said.put_nowait(TextDelta("Anew"))
+        await person.sees("Anew")
+        assert "It broke off." in person.read() and "Half" not in person.read()
+
+        for n in range(500):
+            said.put_nowait(TextDelta(f"\n- item {n}"))
+        await person.press("ctrl+n")
+        await person.sees("Write to helper")
 
 
 async def test_approvals_show_exact_arguments_and_typing_answers_none(project, model, chatting):
@@ -123,7 +157,7 @@ def test_chat_works_in_an_empty_folder_and_leaves_no_worker(bare_project, model)
     terminal = Terminal(bare_project, "chat", "--session", "my key")
     terminal.expect("Write to default")
 
-    terminal.type("Hello.\r")
+    terminal.type("Hello\nthere.\r\r")
     terminal.expect("1 step")
     family = psutil.Process(terminal.process.pid).children()
     [worker] = [each for each in family if "consume" in each.cmdline()]
@@ -133,4 +167,7 @@ def test_chat_works_in_an_empty_folder_and_leaves_no_worker(bare_project, model)
     assert "Done." in text and "worker.started" not in text
     assert "To go on: wakeloop chat --agent default --session 'my key'" in text
     assert not is_alive(worker.pid)
+    assert [run["title"] for run in json.loads(bare_project.cli("runs", "--json").stdout)] == [
+        "Hello there."
+    ]
     assert "worker.started" in (bare_project.folder / ".wakeloop/chat.log").read_text()

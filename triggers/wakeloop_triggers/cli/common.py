@@ -47,6 +47,8 @@ def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") ->
         async with app:
             return await body(app)
 
+    if os.environ.get("WAKELOOP_URL") and not config:
+        note("This command does not use $WAKELOOP_URL. It works on the local project.")
     app = Wakeloop.load(config)
     configure_telemetry()
     return uvloop.run(main())

@@ -18,9 +18,10 @@ from wakeloop_triggers.api.approvals import ApprovalsApi
 from wakeloop_triggers.api.health import Health
 from wakeloop_triggers.api.runs import RunsApi
 from wakeloop_triggers.api.sessions import SessionsApi
+from wakeloop_triggers.api.usage import UsageApi
 from wakeloop_triggers.cli.common import operator
 
-_SERVICES = RunsApi, ApprovalsApi, SessionsApi, AgentsApi, Health
+_SERVICES = RunsApi, ApprovalsApi, SessionsApi, AgentsApi, UsageApi, Health
 Message = MutableMapping[str, Any]
 
 

@@ -107,11 +107,11 @@ class Chat(App[None]):
         self._heading.update(heading + plain(f"\n{problem}", "$error") if problem else heading)
 
     @work
-    async def on_composer_sent(self) -> None:
+    async def on_composer_sent(self, sent: Composer.Sent) -> None:
         """The text stays until it is stored, and sending it again never makes a second run."""
         async with self._sending:
-            conversation, text = self._conversation, self._composer.text
-            if not text.strip():
+            conversation, text = self._conversation, sent.text
+            if not text.strip() or not self._composer.text.startswith(text):  # Enter, twice.
                 return
             if not self._unsure or self._unsure[:2] != (conversation.address, text):
                 self._unsure = conversation.address, text, secrets.token_hex(16)
@@ -172,11 +172,9 @@ class Chat(App[None]):
     async def _open(self, agent: str, session: str | None, tenant: str | None) -> None:
         self.workers.cancel_group(self, "watching")
         self._card.ask([])
-        old, self._conversation = (
-            self._conversation,
-            self._conversation_with(agent, session, tenant),
-        )
-        await self._heading.screen.mount(self._conversation, after=old)
+        old, new = self._conversation, self._conversation_with(agent, session, tenant)
+        await self._heading.screen.mount(new, after=old)
+        self._conversation = new
         await old.remove()
         self._composer.focus()
         self._watch()

@@ -1,5 +1,7 @@
 """The widgets that hold outside text. None of them reads it as markup, or passes on an escape."""
 
+from dataclasses import dataclass
+
 from markdown_it import MarkdownIt
 from textual import events
 from textual.binding import Binding
@@ -89,15 +91,16 @@ class Call(Static, can_focus=True):
 class Composer(TextArea):
     """Enter sends. Pasted lines stay together."""
 
-    BINDINGS = [Binding("ctrl+j,shift+enter", "new_line", "New line", show=False)]
-
+    @dataclass
     class Sent(Message):
-        pass
+        text: str
 
     def on_key(self, event: events.Key) -> None:
+        """Not as bindings, which would act only after the keys that follow quickly."""
         if event.key == "enter":
-            event.prevent_default().stop()
-            self.post_message(self.Sent())
-
-    def action_new_line(self) -> None:
-        self.insert("\n")
+            self.post_message(self.Sent(self.text))
+        elif event.key in ("ctrl+j", "shift+enter"):
+            self.insert("\n", maintain_selection_offset=False)
+        else:
+            return
+        event.prevent_default().stop()

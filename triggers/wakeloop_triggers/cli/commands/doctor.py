@@ -3,7 +3,9 @@ from wakeloop_triggers.cli.common import Config, Json, cli, print_text, to_json
 
 @cli.command
 def doctor(*, reply: bool = False, json: Json = False, config: Config = None) -> int:
-    """Check Redis, workers, keys, models and MCP servers, and say how to mend what is wrong.
+    """Check Redis, workers, keys, models and MCP servers.
+
+    It says how to mend what is wrong.
 
     Args:
         reply: Ask every model for a one-word reply, which also shows that there is credit.

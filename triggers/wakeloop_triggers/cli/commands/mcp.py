@@ -17,7 +17,7 @@ Slots = Annotated[
 
 @cli.command
 def mcp(*, concurrency: Slots = 10, config: Config = None) -> None:
-    """Offer the agents as tools to an MCP client, over standard input and output."""
+    """Offer the agents as tools to an MCP client, over stdio."""
     from wakeloop_triggers.mcp.stdio import serve
 
     # A read of standard input cannot be cancelled, and all that matters is in the store.

@@ -3,8 +3,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wakeloop.errors import InvalidInput, NotFound
+from wakeloop.errors import InvalidInput
 from wakeloop_triggers.cli.common import Config, cli, note, print_text, with_app
+from wakeloop_triggers.cli.options import RunId
 
 if TYPE_CHECKING:
     from wakeloop.app import Wakeloop
@@ -24,18 +25,21 @@ def test_{name}():
 
 @cli.command
 def record(
-    run: str, /, *, name: str | None = None, to: Path | None = None, config: Config = None
+    run: RunId, /, *, name: str | None = None, to: Path | None = None, config: Config = None
 ) -> None:
-    """Turn a stored run into a regression test, which needs no model and runs no tool.
+    """Turn a stored run into a regression test.
+
+    The test needs no model, and runs no tool.
 
     Args:
-        run: Its id, or the start of that.
         name: It writes NAME.json and test_NAME.py. Default: run_ and the start of the run's id.
         to: The folder for them. Default: tests, beside the configuration.
     """
     import json
 
     from wakeloop import recording
+    from wakeloop_triggers.cli.in_process import LocalClient
+    from wakeloop_triggers.cli.queries import find_run
 
     if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
         raise InvalidInput("--name takes up to 100 letters, digits, '_' and '-'.")
@@ -43,11 +47,7 @@ def record(
     async def write(app: "Wakeloop") -> None:
         if not app.settings.file:
             raise InvalidInput("There is no wakeloop.toml here. Name one with --config.")
-        found = await app.store.runs.starting_with(run, None, 2) if run else []
-        if len(found) != 1:
-            count = "More than one" if found else "No"
-            raise NotFound(f"{count} run has an id that starts with {run!r}. See `wakeloop runs`.")
-        recorded = await recording.record(app.store, found[0].id)
+        recorded = await recording.record(app.store, await find_run(LocalClient(app), run))
         stem = (name or f"run_{recorded.run[:8]}").replace("-", "_")
         folder = to or app.settings.folder / "tests"
         relative = os.path.relpath(app.settings.file.resolve(), folder.resolve())

@@ -44,6 +44,8 @@ def show(
         count: Print this many fire times of each schedule in the file instead. Needs no Redis.
         start: Print the times after this one. ISO 8601, in UTC if it has no offset.
     """
+    from wakeloop_triggers.cli.tables import print_table
+
     if count or start:
         _preview(config, count or 5, _moment(start) if start else datetime.now(UTC), json)
         return
@@ -51,13 +53,12 @@ def show(
     if json:
         print_json(found)
         return
-    rows = [["SCHEDULE", "NEXT", "LAST SUCCESS", "UNFINISHED"]]
+    rows = []
     for one in found:
         upcoming = "paused" if one.paused else next(iter(one.next), "over")
         name = one.trigger.removeprefix("schedule:")
         rows.append([name, upcoming, one.last_success or "never", str(one.unfinished)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print_text("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    print_table(("SCHEDULE", "NEXT", "LAST SUCCESS", "UNFINISHED"), rows, cut={"SCHEDULE": 1})
 
 
 @schedules.command

@@ -46,7 +46,9 @@ def submit(
     url: Url = None,
     config: Config = None,
 ) -> int:
-    """Submit a file of jobs as one batch. Running it again doubles nothing.
+    """Submit a file of jobs as one batch.
+
+    Running it again doubles nothing.
 
     Args:
         file: JSON Lines or CSV. With -, standard input.

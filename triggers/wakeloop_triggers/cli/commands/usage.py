@@ -1,17 +1,9 @@
 from datetime import date
 from typing import TYPE_CHECKING
 
-from wakeloop_triggers.cli.common import (
-    Config,
-    Json,
-    cli,
-    harmless,
-    note,
-    operator,
-    print_json,
-    print_text,
-    with_app,
-)
+from wakeloop_triggers.cli.common import Config, Json, cli, harmless, note, print_json, print_text
+from wakeloop_triggers.cli.connecting import with_client
+from wakeloop_triggers.cli.options import Url
 
 if TYPE_CHECKING:
     from wakeloop.usage import UsageReport, UsageTotals
@@ -30,6 +22,7 @@ def usage(
     session: str | None = None,
     limit: int = 100,
     json: Json = False,
+    url: Url = None,
     config: Config = None,
 ) -> None:
     """Show where the money went.
@@ -46,17 +39,15 @@ def usage(
         session: Only this session.
         limit: Show this many rows, the dearest.
     """
-    from wakeloop.store.usage import Ledger
-    from wakeloop.usage import groupings
+    import msgspec
 
-    grouped = groupings(by)
-    where = dict(agent=agent, model=model, trigger=trigger, tenant=tenant, session=session)  # noqa: C408
-    report = with_app(
-        config,
-        lambda app: Ledger(app.store.link).report(
-            grouped, days=days, until=until, where=where, limit=limit
-        ),
-    )
+    from wakeloop.usage import UsageReport
+
+    query = {"by": by, "days": days, "until": until and until.isoformat(), "limit": limit}
+    query |= {"agent": agent, "model": model, "trigger": trigger}
+    query |= {"tenant": tenant, "session": session}
+    found = with_client(url, config, lambda client: client.request("GET", "/v1/usage", **query))
+    report = msgspec.convert(found, UsageReport)
     if json:
         print_json(report)
     elif report.items:
@@ -66,18 +57,22 @@ def usage(
 
 
 @cli.command
-def cap(batch: str, dollars: float, /, *, json: Json = False, config: Config = None) -> None:
-    """Set what a batch may cost in all. Raising it releases its held runs."""
-    from wakeloop.runtime.caps import cap_batch
+def cap(
+    batch: str, dollars: float, /, *, json: Json = False, url: Url = None, config: Config = None
+) -> None:
+    """Set what a batch may cost in all.
 
-    capped = with_app(
-        config, lambda app: cap_batch(batch, dollars, operator(), app.settings, app.store)
-    )
+    Raising it releases its held runs.
+    """
+    from wakeloop.client.handles import path_of
+
+    path, body = f"{path_of('batches', batch)}/cap", {"cost": dollars}
+    capped = with_client(url, config, lambda client: client.request("POST", path, body))
     if json:
         print_json(capped)
         return
-    print_text(f"Batch {batch} may cost ${capped.cap:g}. It has cost ${capped.cost:.4f}.")
-    for words in capped.tighter_caps:
+    print_text(f"Batch {batch} may cost ${capped['cap']:g}. It has cost ${capped['cost']:.4f}.")
+    for words in capped["tighter_caps"]:
         note(words)
 
 
