@@ -1,6 +1,7 @@
 """An agent defined in Python, which needs no file and no worker."""
 
 import asyncio
+import threading
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -73,31 +74,39 @@ class Agent:
         except ValidationError as error:
             raise ConfigError("\n".join(explain(error))) from None
         self.name, self._spec = name, self.app.roster.agents[name]
-        self._users, self._changing = 0, asyncio.Lock()
+        self._users, self._connected = 0, False
+        self._claiming, self._changing = threading.Lock(), asyncio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def __aenter__(self) -> Self:
-        loop = asyncio.get_running_loop()
-        if self._loop not in (None, loop):
-            raise ConfigError("This Agent is in use on another thread. Make one for each thread.")
-        if self._loop is None:
-            self._loop, self._changing = loop, asyncio.Lock()
-        async with self._changing:
-            if not self._users:
-                try:
+        self._claim(asyncio.get_running_loop())
+        try:
+            async with self._changing:
+                if not self._connected:
                     await self.app.__aenter__()
-                except BaseException:
-                    self._loop = None
-                    raise
-            self._users, self._loop = self._users + 1, loop
+                    self._connected = True
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        async with self._changing:
+        try:
+            async with self._changing:
+                if self._connected and self._users == 1:
+                    self._connected = False
+                    await self.app.__aexit__()
+        finally:
             self._users -= 1
+
+    def _claim(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Users count from before they connect until after they leave, and share one loop."""
+        with self._claiming:
             if not self._users:
-                await self.app.__aexit__()
-                self._loop = None
+                self._loop, self._changing = loop, asyncio.Lock()
+            elif self._loop is not loop:
+                raise ConfigError("This Agent is in use on another thread. Make one per thread.")
+            self._users += 1
 
     async def stream(self, prompt: str, **options: Any) -> AsyncGenerator[Event, None]:
         """The run's events as they happen. Leaving early cancels it. Options are `Job`'s fields."""
@@ -119,4 +128,15 @@ class Agent:
         return result
 
     def invoke_sync(self, prompt: str, **options: Any) -> Result:
+        if _in_event_loop():
+            fix = "Write `await agent.invoke(...)`, also in a notebook."
+            raise ConfigError(f"invoke_sync would block the running event loop. {fix}")
         return asyncio.run(self.invoke(prompt, **options))
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

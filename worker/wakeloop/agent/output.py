@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from wakeloop.config.values import explain
-from wakeloop.errors import ConfigError, InvalidInput
+from wakeloop.errors import ConfigError, InvalidInput, describe
+from wakeloop.redaction import redact
 from wakeloop.text import clean_value, clip, parse_json
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL | re.IGNORECASE)
@@ -39,6 +40,8 @@ class OutputType:
                 return clean_value(self.typed(value).model_dump(mode="json", by_alias=True))
             except ValidationError as error:
                 problems = explain(error)
+            except Exception as error:  # pydantic lets most errors of a user's validator through.
+                problems = [redact(describe(error))]
         if problems:
             raise InvalidInput("; ".join(clip(problem, 300) for problem in problems[:10]))
         return value

@@ -20,6 +20,9 @@ def resolve(reference: str, folder: Path) -> Any:
     except (Exception, SystemExit) as error:
         raise ConfigError(f"cannot import {module_name!r}. {describe(error)}") from error
     if not hasattr(module, name):
+        own, found = folder / f"{module_name}.py", Path(getattr(module, "__file__", None) or "")
+        if own.is_file() and found.resolve() != own.resolve():
+            raise ConfigError(f"another module named {module_name!r} hides {own}. Rename the file.")
         public = [known for known in vars(module) if not known.startswith("_")]
         raise ConfigError(f"module {module_name!r} has no {name!r}. {suggest(name, public)}")
     return getattr(module, name)

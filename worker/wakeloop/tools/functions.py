@@ -13,7 +13,7 @@ from typing import Any, TypeVar, overload
 from wakeloop.config.values import to_seconds
 from wakeloop.errors import ConfigError
 from wakeloop.tools.base import DEFAULT_TIMEOUT, Tool, ToolContext, ToolReturn
-from wakeloop.tools.signatures import Signature
+from wakeloop.tools.signatures import Signature, underlying
 from wakeloop.tools.threads import in_thread
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,24 +52,27 @@ def tools_from(thing: Any, around: Sequence[Around] = ()) -> list[Tool]:
     """A function as one tool; an object's `@tool` methods, or if none, all its public ones."""
     if isinstance(thing, Tool):
         return [thing]
-    if inspect.isroutine(thing):
-        return [function_tool(thing, around)]
     if inspect.isclass(thing):
         raise ConfigError(f"{thing.__name__} is a class. List an instance of it.")
-    members = inspect.getmembers(type(thing), inspect.isfunction)
-    methods = [getattr(thing, name) for name, _ in members if not name.startswith("_")]
-    if not methods:
+    if inspect.isroutine(thing) or hasattr(thing, _OPTIONS):
+        return [function_tool(thing, around)]
+    members = [m for m in inspect.getmembers(type(thing)) if not m[0].startswith("_")]
+    marked = [name for name, member in members if hasattr(member, _OPTIONS)]
+    if names := marked or [name for name, member in members if inspect.isfunction(member)]:
+        return [function_tool(getattr(thing, name), around) for name in names]
+    if not callable(thing):
         raise ConfigError(f"{thing!r} is neither a function nor an object with public methods.")
-    marked = [method for method in methods if hasattr(method, _OPTIONS)]
-    return [function_tool(method, around) for method in marked or methods]
+    return [function_tool(thing, around)]
 
 
 def function_tool(
     function: Callable[..., Any], around: Sequence[Around] = (), **overrides: Any
 ) -> Tool:
     """`around` is entered on the thread that runs the function. `overrides` are `Tool` fields."""
-    name, idempotent, timeout = getattr(function, _OPTIONS, (None, False, DEFAULT_TIMEOUT))
-    name = name or function.__name__
+    inner = underlying(function)
+    options = getattr(function, _OPTIONS, None) or getattr(inner, _OPTIONS, None)
+    name, idempotent, timeout = options or (None, False, DEFAULT_TIMEOUT)
+    name = name or getattr(inner, "__name__", None) or type(inner).__name__
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise ConfigError(f"{name!r} cannot be a tool's name. Set one with @tool(name=...).")
     signature = Signature(function, name)
