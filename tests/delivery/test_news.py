@@ -30,7 +30,7 @@ async def test_a_childs_approval_goes_to_the_top_runs_destinations(
     model.plan("p", [{"tools": [["clerk", {"prompt": "plan:refund/c"}]]}, {"text": "Seen."}])
     async with project.app() as app:
         running = asyncio.create_task(
-            app.invoke("plan:p/t", agent="boss", deliver=["team", "chat"])
+            app.invoke("plan:p/t", agent="boss", session="shop#7\n", deliver=["team", "chat"])
         )
         await until(lambda: len(receiver.posts) == 2)
         [asked], [chat] = receiver.bodies("/team"), receiver.bodies("/chat")
@@ -40,6 +40,7 @@ async def test_a_childs_approval_goes_to_the_top_runs_destinations(
     assert (asked["id"], asked["kind"], asked["status"]) == (run.id, "approval", "waiting")
     assert asked["approval"]["arguments"] == {"order": "<@U1> \u202e7"}
     assert chat["title"] == "clerk wants to call refund"
+    assert chat["message"].startswith('Session: "shop#7\\n"')
     assert '"order": "<@U1> \\u202e7"' in chat["message"]
     assert f"wakeloop approve {asked['approval']['id']}" in chat["message"]
     assert "https://agents.example.com/#/approvals" in chat["message"]

@@ -4,9 +4,15 @@ import json
 
 from support.processes import eventually
 from wakeloop import Agent, Model
+from wakeloop.config.schedules import ScheduleRequest
 from wakeloop.messages import Text
 from wakeloop.models.base import Capacity, Reply
+from wakeloop.post.alerts import alert
+from wakeloop.post.delivery.message import Undelivered
+from wakeloop.post.delivery.sender import Sender
 from wakeloop.post.retention import Retention
+from wakeloop.store.outbox import Outbox
+from wakeloop_triggers.schedules.catalogue import Catalogue
 
 CONFIG = """
 [agents.a]
@@ -93,10 +99,11 @@ async def test_with_a_retention_ended_runs_leave_nothing_and_open_ones_stay(
         ]
         batch = await app.submit_batch(["One.", "Two."])
         eventually(lambda: all(run.id in str(project.lines("results.jsonl")) for run in runs))
-        gone = [batch.id, *(run.id for run in runs), "session:", "approval:", "delivery:"]
+        gone = [batch.id, *(run.id for run in runs), "wakeloop:session:", "approval:", "delivery:"]
         eventually(lambda: not any(word in stored_text(redis_server.client) for word in gone))
 
         assert [run.id for run in (await app.runs()).items] == [later.id]
+        assert len(redis_server.client.keys("wakeloop:runs:session:*")) == 1
     eventually(lambda: not list(project.folder.rglob("a.txt")))
 
 
@@ -123,3 +130,32 @@ async def test_a_living_session_loses_only_what_its_conversation_no_longer_holds
         assert "Prompt 3." not in stored_text(redis_server.client)
         assert "Prompt 29." in stored_text(redis_server.client)
         assert (await agent.invoke("Go on.", session="s")).status == "succeeded"
+
+
+async def test_a_tenants_schedules_and_their_arrivals_go_with_it(project, redis_server):
+    project.configure("[agents.a]")
+    async with project.app() as app:
+        catalogue = Catalogue(app)
+        for tenant in ("leaver", "stayer"):
+            asked = ScheduleRequest(every="1h", prompt="Go.", tenant=tenant)
+            await (await catalogue.save("daily", asked, "test")).fire_now("test")
+        await Retention(app.settings, app.store).delete_tenant("leaver", "test")
+        left, _ = await catalogue.page(None, "", None, 0)
+    assert [schedule.tenant for schedule in left] == ["stayer"]
+    assert "leaver/daily" not in stored_text(redis_server.client)
+
+
+async def test_a_failed_alert_is_deleted_once_it_is_old(project, redis_server):
+    async def refuse(*_):
+        raise Undelivered("Gone.", final=True)
+
+    project.configure('[destinations.log]\nfile = "log.jsonl"\n[delivery]\nalerts = ["log"]')
+    async with project.app() as app:
+        await alert(app.store, "disk", "Full.")
+        await Sender(app.settings, app.store, refuse).drain()
+        retention, outbox = Retention(app.settings, app.store), Outbox(app.store.link)
+        await retention.delete_old(3600)
+        assert await outbox.count("failed") == 1
+        await retention.delete_old(-1)
+        assert await outbox.count("failed") == 0
+    assert "wakeloop:delivery:" not in stored_text(redis_server.client)

@@ -6,6 +6,7 @@ import redis
 
 from wakeloop.errors import Conflict, NotFound, StoreUnavailable
 from wakeloop.intake.prompt import Job, Prompt
+from wakeloop.post.retention import Retention
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ async def test_jobs_come_in_any_form_and_bad_ones_are_reported_by_number(app):
         Job(prompt="a job"),
         Prompt(prompt="a trigger's", origin="schedule:x"),
         {"prompt": "x", "agent": "nobody"},
-        {"prompt": "earlier", "idempotency_key": "k", "priority": "normal"},
+        {"prompt": "earlier", "idempotency_key": "k"},
         {"prompt": "other", "idempotency_key": "k"},
         {"prompt": "x", "tenant": "a", "deliver": ["nowhere"]},
         " ",
@@ -115,3 +116,17 @@ async def test_a_batch_that_fills_redis_stays_open_and_is_completed_later(app):
         server.config_set("maxmemory", 0)
     assert (await app.batches()).items[0].status == "open"
     assert (await (await app.submit_batch(jobs, "key")).get()).counts.pending == 2000
+
+
+async def test_the_priority_that_a_batch_gives_is_no_part_of_the_request(app):
+    [line] = await results(await app.submit_batch([{"prompt": "x", "idempotency_key": "k"}]))
+    assert (await app.submit("x", idempotency_key="k")).id == line.run
+    with pytest.raises(Conflict):
+        await app.submit("x", idempotency_key="k", priority="high")
+
+
+async def test_a_retry_passes_over_deleted_runs(app):
+    batch = await app.submit_batch([{"prompt": "x", "session": "s"}])
+    await Retention(app.settings, app.store).delete_session("default", "s", None, "test")
+    assert (await batch.retry()).counts.pending == 0
+    assert [line.error.type for line in await results(batch)] == ["deleted"]

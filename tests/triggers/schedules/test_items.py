@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from wakeloop.errors import StoreUnavailable
+from wakeloop.runtime.batches import BatchHandle
+from wakeloop.store.batches import Batches
 from wakeloop.store.schedules import Turn
 
 TABLE = 'every = "1h"\nitems = "source:rows"\n'
@@ -84,3 +86,37 @@ async def test_an_interrupted_tick_repeats_no_item(project, bench, monkeypatch):
         await it.reach("01:00:05")
         assert await it.prompts() == ["Row 2", "Row 1"]
         assert len((await it.app.batches()).items) == 1
+
+
+@pytest.mark.parametrize(
+    ("again", "prompts", "refused"),
+    [("[2, 1]", ["Row 1", "Row 2"], 0), ("[]", ["Row 1"], 1), ("None", ["Row 1"], 1)],
+)
+async def test_a_half_stored_batch_is_completed_or_says_that_it_is_not(
+    project, bench, monkeypatch, again, prompts, refused
+):
+    async def add_one(batch, lines, add=BatchHandle.add):
+        await add(batch, [next(lines)])
+        raise StoreUnavailable
+
+    project.write("source.py", f"answers = [[1, 2], {again}]\ndef rows(): return answers.pop(0)")
+    async with bench(TABLE, "00:30", "Row {{ item }}") as it:
+        with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
+            patch.setattr(BatchHandle, "add", add_one)
+            await it.reach("01:00")
+        await it.reach("01:00:05")
+        [batch] = (await it.app.batches()).items
+        assert await it.prompts() == prompts
+        assert (batch.status, batch.total, batch.counts.refused) == ("running", 2, refused)
+
+
+async def test_a_batch_whose_last_run_ends_during_a_retry_frees_its_schedule(project, bench):
+    project.write("source.py", "def rows(): return [1]")
+    async with bench(TABLE, "00:30", "Row {{ item }}") as it:
+        await it.reach("01:00")
+        [batch], [run] = (await it.app.batches()).items, await it.runs()
+        await Batches(it.app.store).hold_for_retry(batch.id)
+        await it.app.run(run.id).cancel()
+        await Batches(it.app.store).release(batch.id, "retrying")
+        await it.reach("02:00")
+        assert len((await it.app.batches()).items) == 2

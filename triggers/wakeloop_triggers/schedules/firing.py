@@ -1,17 +1,21 @@
 """Turns one tick into a run, or into a batch. Doing that twice for a tick makes nothing new."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from wakeloop.app import Wakeloop
+from wakeloop.batches import Batch
 from wakeloop.config.loading import blaming
 from wakeloop.config.schedules import ScheduleSettings
-from wakeloop.errors import InvalidInput
+from wakeloop.errors import Conflict, InvalidInput, NotFound
 from wakeloop.intake.prompt import Prompt
 from wakeloop.intake.recipe import failed
 from wakeloop.post.delivery import check_destinations
+from wakeloop.runtime.batches import BatchHandle
+from wakeloop.store.batches import id_for
 from wakeloop.store.records import digest
 from wakeloop.store.schedules import ScheduleBook, Work
 from wakeloop.tools.threads import in_thread
@@ -21,6 +25,7 @@ from wakeloop_triggers.schedules.items import Items
 from wakeloop_triggers.schedules.timetable import Timetable
 
 _VARIABLES = ["tick", "last_success", "previous_output"]
+_NO_ITEMS = "There were no items."
 
 
 class Firing:
@@ -58,6 +63,11 @@ class Firing:
         if not self._items:
             outcome = await self.route.receive(arrival)
             return Work("run", outcome.runs[0]) if outcome.runs else str(outcome.reason)
+        key, earlier = f"{self.route.origin}:{arrival.id}", None
+        with suppress(NotFound):  # It is there if an attempt at this tick was interrupted.
+            earlier = await self._app.batch(id_for(key, self._settings.tenant)).get()
+        if earlier and earlier.status != "open":
+            return Work("batch", earlier.id)
         zone = self._timetable.zone
         try:
             items = await self._items.fetch(
@@ -65,22 +75,50 @@ class Firing:
                 last_success=last_success and last_success.astimezone(zone),
             )
         except InvalidInput as error:
+            if earlier:
+                return await self._cut_short(earlier, str(error))
             return await self._store_failure(arrival, error)
-        if not items:
-            return str((await self.route.record("filtered", "There were no items.")).reason)
-        return await self._store_batch(arrival, items)
+        if items:
+            return await self._store_batch(key, arrival, items)
+        if earlier:
+            return await self._cut_short(earlier, _NO_ITEMS)
+        return str((await self.route.record("filtered", _NO_ITEMS)).reason)
 
-    async def _store_batch(self, arrival: Arrival, items: list[Any]) -> Work:
-        batch = await self._app.submit_batch(
-            await in_thread(lambda: [self._prompt(arrival, item) for item in items]),
-            key=f"{self.route.origin}:{arrival.id}",
+    async def _store_batch(self, key: str, arrival: Arrival, items: list[Any]) -> Work:
+        prompts = await in_thread(lambda: [self._prompt(arrival, item) for item in items])
+        batch = await self._app.open_batch(
+            self.route.origin,
+            key=key,
             deliver=self._settings.deliver_batch,
             tenant=self._settings.tenant,
             name=f"{self._schedule} {arrival.values['tick']}",
-            origin=self.route.origin,
         )
+        keys, free_line = await self._stored_in(batch)
+        await batch.add(enumerate((p for p in prompts if p.idempotency_key not in keys), free_line))
+        await batch.close()
         await self.route.record("run", f"Batch {batch.id} has its {len(items)} items.")
         return Work("batch", batch.id)
+
+    async def _cut_short(self, earlier: Batch, why: str) -> Work:
+        """Its refused line keeps the tick from counting as a success."""
+        batch = self._app.batch(earlier.id)
+        reason = f"The tick was interrupted, and its other items could not be listed again. {why}"
+        _, free_line = await self._stored_in(batch)
+        with suppress(Conflict):  # It was cancelled meanwhile.
+            await batch.add([(free_line, InvalidInput(reason))])
+        await batch.close()
+        await self.route.record("failed", reason)
+        return Work("batch", batch.id)
+
+    async def _stored_in(self, batch: BatchHandle) -> tuple[set[str | None], int]:
+        """The keys of the items that it has already, and its first free line."""
+        keys, last = set(), 0
+        async for result in batch.results():
+            last = result.line
+            if result.run:
+                with suppress(NotFound):
+                    keys.add((await self._app.store.runs.prompt(result.run)).idempotency_key)
+        return keys, last + 1
 
     def _prompt(self, arrival: Arrival, item: Any) -> Prompt:
         """Keyed by content: after a crash, the function may list the items in another order."""

@@ -135,6 +135,8 @@ class Prompt(Job):
     batch: str | None = None
     line: int | None = None
     """Its number in the batch."""
+    lowered: bool = Field(False, exclude=True)
+    """Its batch chose its priority, so that is no part of what the caller asked for."""
     replaces: str | None = None
     """The run whose line of the batch this retry takes over."""
     parent: str | None = None
@@ -171,6 +173,8 @@ class Prompt(Job):
             return ""
         given, usual = self.__dict__, _BLANK.__dict__
         asked = {k: given[k] for k in self.model_fields_set & _ASKABLE if given[k] != usual[k]}
+        if self.lowered:
+            del asked["priority"]
         return hashlib.sha256(_canonical(asked)).hexdigest()[:32]
 
 

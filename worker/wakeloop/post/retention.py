@@ -10,6 +10,8 @@ from wakeloop.errors import Conflict, NotFound
 from wakeloop.runs import ENDED, Run
 from wakeloop.store.batches import Batches
 from wakeloop.store.memory import forget_all
+from wakeloop.store.outbox import Outbox
+from wakeloop.store.schedules import ScheduleBook
 from wakeloop.store.sessions import Sessions
 from wakeloop.store.store import Store
 from wakeloop.tools.builtins import delete_workspace
@@ -33,6 +35,7 @@ class Retention:
         async for batch in self._batches.all():
             if batch.ended and batch.created_at + timedelta(seconds=batch.seconds) < before:
                 await self._batches.delete(batch)
+        await Outbox(self._store.link).delete_failed_notices(before)
         for status in ENDED:
             async for runs in self._sessions.oldest(status, before):
                 old = [run for run in runs if run.finished_at and run.finished_at < before]
@@ -48,10 +51,12 @@ class Retention:
         return count
 
     async def delete_tenant(self, tenant: str, by: str) -> int:
-        """All of its sessions, its batches, and what agents remember for it."""
+        """All of its sessions, batches and run-time schedules, and what agents remember for it."""
+        await ScheduleBook(self._store.link).delete_tenant(tenant, by)  # First: they make runs.
         count = await self._erase(by, tenant=tenant)
         async for batch in self._batches.all(tenant):
             await self._batches.delete(batch)
+        await Outbox(self._store.link).delete_failed_notices(datetime.now(UTC), tenant)
         for agent in self._settings.agents:
             await forget_all(self._store.link, tenant, agent)
         await self._store.audit.add("tenant.deleted", tenant=tenant, runs=count, by=by)

@@ -7,11 +7,12 @@ from typing import Any
 
 from wakeloop.batches import MAX_LINES, MAX_REFUSALS, Batch, LineResult, Refusal
 from wakeloop.config.settings import Settings
-from wakeloop.errors import Conflict, InvalidInput
+from wakeloop.errors import Conflict, InvalidInput, NotFound
 from wakeloop.intake.prompt import BatchRequest, Job, Prompt
 from wakeloop.post.delivery import check_destinations
 from wakeloop.post.telemetry import current_traceparent
 from wakeloop.runtime.caps import tighter_caps
+from wakeloop.runtime.submit import placement
 from wakeloop.store.batches import Batches, refusal_in, verdict_of
 from wakeloop.store.caps import Caps
 from wakeloop.store.store import Store
@@ -101,7 +102,10 @@ class BatchHandle:
         return await self.get()
 
     async def _again(self, run: str, by: str) -> Entry | None:
-        old, prompt = await self._store.runs.get(run), await self._store.runs.prompt(run)
+        try:
+            old, prompt = await self._store.runs.get(run), await self._store.runs.prompt(run)
+        except NotFound:  # It was deleted with its session.
+            return None
         return None if prompt.failure else self._entry(prompt.again(old, by))
 
     def _steps(
@@ -136,16 +140,13 @@ class BatchHandle:
                 raise InvalidInput("The job is for another tenant than its batch.")
             placed["tenant"] = tenant
         if "priority" not in item.model_fields_set:
-            placed["priority"] = "low"
+            placed |= {"priority": "low", "lowered": True}
         if isinstance(item, Prompt):
             return item.model_copy(update=placed)
         return Prompt.of(item, **known, **placed)
 
     def _entry(self, prompt: Prompt) -> Entry:
-        agent = self._settings.agent_name(prompt.agent)
-        if prompt.deliver:
-            check_destinations(prompt.deliver, self._settings)
-        return Entry.of(prompt, agent, self._settings.agents[agent].queue)
+        return Entry.of(prompt, *placement(prompt, self._settings))
 
     async def _store_step(self, step: _Step) -> None:
         verdicts = await self._store.submission.store([entry for _, _, entry in step])

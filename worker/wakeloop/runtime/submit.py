@@ -12,10 +12,16 @@ async def submit(
     prompt: Prompt, settings: Settings, store: Store, *, local: bool = False
 ) -> Receipt:
     """Store a prompt. A `local` run is left to this process, and no worker takes it."""
-    agent = settings.agent_name(prompt.agent)
-    check_destinations(prompt.deliver, settings)
-    queue, owner = settings.agents[agent].queue, store.process if local else None
+    agent, queue = placement(prompt, settings)
+    owner = store.process if local else None
     with submitting(prompt.origin, prompt.traceparent) as traceparent:
         if traceparent != prompt.traceparent:
             prompt = prompt.model_copy(update={"traceparent": traceparent})
         return await store.submission.submit(prompt, agent, queue, owner)
+
+
+def placement(prompt: Prompt, settings: Settings) -> tuple[str, str]:
+    """Its agent and queue. Raises `InvalidInput` for an unknown agent or destination."""
+    agent = settings.agent_name(prompt.agent)
+    check_destinations(prompt.deliver, settings)
+    return agent, settings.agents[agent].queue

@@ -30,7 +30,7 @@ class Batches:
     async def open(self, asked: BatchRequest, origin: str) -> Batch:
         """A key names one batch of its tenant, for as long as that is kept."""
         key, tenant = asked.key, asked.tenant
-        batch = records.digest("batch", tenant, key)[:24] if key else secrets.token_hex(12)
+        batch = id_for(key, tenant) if key else secrets.token_hex(12)
         about = {"id": batch, "name": asked.name, "tenant": tenant, "origin": origin}
         encoded = msgspec.json.encode(about | {"created_at": datetime.now(UTC)})[1:-1]
         destinations = msgspec.json.encode(asked.deliver) if asked.deliver else ""
@@ -93,6 +93,10 @@ class Batches:
         if outcome == "accepted":
             return result
         return msgspec.structs.replace(result, status="duplicate", cost=None)
+
+
+def id_for(key: str, tenant: str | None) -> str:
+    return records.digest("batch", tenant, key)[:24]
 
 
 def verdict_of(member: str) -> str:

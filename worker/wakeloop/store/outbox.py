@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -110,6 +111,16 @@ class Outbox:
             raise Conflict(f"Delivery {delivery} has already arrived.")
         await self._link.run("retry_delivery", delivery, by)
         return await self.get(delivery)
+
+    async def delete_failed_notices(self, before: datetime, tenant: str | None = None) -> None:
+        """Those of alerts and batches, which have no run to be deleted with."""
+        cursor: str | None = ""
+        while cursor is not None:
+            page = await self.page("failed", tenant=tenant, cursor=cursor, size=200)
+            cursor = page.next
+            for each in page.items:
+                if not each.run and each.finished_at and each.finished_at < before:
+                    await self._link.run("delete_failed_delivery", each.id)
 
     async def _read(self, delivery: str) -> list[bytes]:
         stored: list[bytes] = await self._link.run("read_delivery", clean(delivery))

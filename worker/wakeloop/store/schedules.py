@@ -116,6 +116,14 @@ class ScheduleBook:
     async def delete(self, schedule: str, by: str) -> None:
         await self._link.run("schedule_delete", schedule, _audit("deleted", schedule, by))
 
+    async def delete_tenant(self, tenant: str, by: str) -> None:
+        revision = 0
+        while definitions := await self.definitions(revision):
+            revision = definitions[-1].revision
+            for definition in definitions:
+                if definition.fields.get("tenant") == tenant:
+                    await self.delete(definition.schedule, by)
+
     async def definitions(self, after: int) -> list[Definition]:
         """The next few that were saved after that revision, oldest first."""
         found = await self._link.run("schedule_definitions", after)

@@ -18,6 +18,7 @@ from wakeloop.runtime.executor import Executor
 from wakeloop.runtime.upkeep import Rescuer
 from wakeloop.store.in_memory import InMemoryStore
 from wakeloop.store.leases import Lease
+from wakeloop.store.store import Store
 from wakeloop.testing.doubles import Doubles
 from wakeloop.testing.observed import Delivered, ObservedRun
 from wakeloop_triggers.routes.flushing import flush as flush
@@ -49,8 +50,8 @@ class Engine(Wakeloop):
         self._store = self._memory = InMemoryStore(settings)
         self._worker = Executor(settings, self._memory, self.roster, watch=False)
         self._rescuer = Rescuer(self._memory)
-        self.sender = _Capturing(settings, self._memory)
-        self.sender.captured = []
+        self._sender = Sender(settings, self._memory, self._capture)
+        self.delivered: list[Delivered] = []
         self.observed: dict[str, ObservedRun] = {}
 
     async def start(self) -> None:
@@ -100,7 +101,7 @@ class Engine(Wakeloop):
         while not failures:
             await flush(self)
             await self._rescuer.sweep()
-            await self.sender.send_all()
+            await self._sender.drain()
             if not (session := await self._memory.take_message()):
                 break
             # A task of its own, so that the run's log context ends with it.
@@ -131,17 +132,7 @@ class Engine(Wakeloop):
         for name, value in fields.items():
             setattr(self.observed[run.id], name, value)
 
-
-class _Capturing(Sender):
-    captured: list[Delivered]
-
-    async def send_all(self) -> None:
-        await self._start_all()
-        while self._attempts:
-            await asyncio.wait(self._attempts)
-            await self._start_all()
-
-    async def _send(self, destination: Destination, message: Message) -> None:
+    async def _capture(self, destination: Destination, message: Message, _: Store) -> None:
         entry = ":".join(filter(None, [destination.name, destination.target]))
         body = msgspec.json.decode(message.encode())
-        self.captured.append(Delivered(entry, message.kind, message.text, body))
+        self.delivered.append(Delivered(entry, message.kind, message.text, body))

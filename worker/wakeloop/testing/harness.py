@@ -191,7 +191,7 @@ class Harness:
 
     @property
     def deliveries(self) -> list[Delivered]:
-        return list(self._engine.sender.captured)
+        return list(self._engine.delivered)
 
     @property
     def _engine(self) -> Engine:

@@ -36,9 +36,10 @@ def loaded(config: Path, env: Mapping[str, str], *, live: bool) -> Iterator[Sett
         if live:
             load_environment(file.parent)
         made_up = {name: value for name, value in _variables(file) if not os.environ.get(name)}
-        os.environ.update(made_up, PYTHON_DOTENV_DISABLED="1")
+        os.environ.update(made_up, PYTHON_DOTENV_DISABLED="1")  # For tools that call load_dotenv.
         try:
-            yield load_settings(file)
+            with mock.patch("wakeloop.config.loading.dotenv_values", return_value={}):
+                yield load_settings(file)
         except ConfigError as error:
             if made_up:
                 error.add_note(f"{', '.join(made_up)} had made-up values. Give your own in env=.")

@@ -8,6 +8,7 @@ import msgspec
 
 from wakeloop.errors import WakeloopError
 from wakeloop.runs import NOTHING_TO_REPORT, Approval, DeliveryKind, Run
+from wakeloop.text import clip
 
 APPROVE, REJECT = "wakeloop_approve", "wakeloop_reject"
 """The ids of an approval's buttons."""
@@ -63,18 +64,24 @@ class Message:
     @property
     def text(self) -> str:
         if self.approval:
-            return f"{self.arguments}\n\n{self.how_to_answer}"
+            return "\n\n".join(filter(None, [self.about, self.arguments, self.how_to_answer]))
         if not self.run:
             return self.notice["message"] if self.kind == "alert" else _readable(self.notice)
         paragraphs = [*(self.markdown or []), *self._outcome(self.run)]
         return "\n\n".join(filter(str.strip, paragraphs)) or "The run gave no text."
 
     @property
+    def about(self) -> str:
+        """Names the session, unless the run has its own."""
+        if not self.run or self.run.session == self.run.id:
+            return ""
+        return f"Session: {_spelled_out(clip(self.run.session, 200))}"
+
+    @property
     def arguments(self) -> str:
-        """Exactly what the tool would get. Characters that hide or reorder text are spelled out."""
+        """Exactly what the tool would get."""
         assert self.approval
-        shown = _readable(self.approval.arguments)
-        return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in shown)
+        return _spelled_out(self.approval.arguments)
 
     @property
     def how_to_answer(self) -> str:
@@ -89,9 +96,13 @@ class Message:
         schedule = run.origin.partition(":")[2] if run.origin.startswith("schedule:") else None
         if run.error:
             quiet = f"Schedule {schedule!r} reports no more failures until it has worked again."
-            return [f"Run {run.id} failed: {run.error.message}", quiet if schedule else ""]
+            return [
+                f"Run {run.id} failed: {run.error.message}",
+                self.about,
+                quiet if schedule else "",
+            ]
         if self.kind == "cancellation":
-            return [f"Run {run.id} was cancelled."]
+            return [f"Run {run.id} was cancelled.", self.about]
         output = run.output if isinstance(run.output, str) else _readable(run.output)
         return [
             f"Schedule {schedule!r} works again." if self.kind == "recovery" else "",
@@ -101,3 +112,9 @@ class Message:
 
 def _readable(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _spelled_out(value: Any) -> str:
+    """As JSON, with escapes for the characters that hide or reorder text."""
+    shown = _readable(value)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in shown)

@@ -5,7 +5,7 @@ import importlib
 import random
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 
 from wakeloop.config.settings import Settings
@@ -27,8 +27,22 @@ _IDLE_SECONDS = 5
 _CLOSING_SECONDS = 5
 
 
+Send = Callable[[Destination, Message, Store], Coroutine[None, None, None]]
+
+
+async def _send_by_medium(destination: Destination, message: Message, store: Store) -> None:
+    module, seconds = f"{__package__}.{destination.settings.medium}", destination.settings.timeout
+    medium = await asyncio.to_thread(importlib.import_module, module)  # Some are slow to load.
+    try:
+        async with asyncio.timeout(seconds):
+            await medium.send(destination, message, store)
+    except TimeoutError:
+        raise Undelivered(f"The receiver gave no answer in {seconds:g} s.") from None
+
+
 class Sender:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, send: Send = _send_by_medium) -> None:
+        self._send = send
         self._settings, self._store, self._outbox = settings, store, Outbox(store.link)
         self._lease = settings.runtime.lease
         self._attempts: set[asyncio.Task[None]] = set()
@@ -55,6 +69,13 @@ class Sender:
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
                 await self._news.wait()
+
+    async def drain(self) -> None:
+        """Attempt all that is due, and all that falls due by that."""
+        await self._start_all()
+        while self._attempts:
+            await asyncio.wait(self._attempts)
+            await self._start_all()
 
     async def _start_all(self) -> float:
         for alert in await Alerts(self._store.link).address_to(self._settings.delivery.alerts):
@@ -119,7 +140,7 @@ class Sender:
     async def _send_under_lease(
         self, parcel: Parcel, destination: Destination, message: Message
     ) -> None:
-        sending = asyncio.create_task(self._send(destination, message))
+        sending = asyncio.create_task(self._send(destination, message, self._store))
         try:
             while not (await asyncio.wait([sending], timeout=self._lease / 3))[0]:
                 with suppress(StoreUnavailable):
@@ -129,18 +150,6 @@ class Sender:
         finally:
             sending.cancel()
             parcel.parts_sent, parcel.receipt = message.parts_sent, message.receipt
-
-    async def _send(self, destination: Destination, message: Message) -> None:
-        module, seconds = (
-            f"{__package__}.{destination.settings.medium}",
-            destination.settings.timeout,
-        )
-        medium = await asyncio.to_thread(importlib.import_module, module)  # Some are slow to load.
-        try:
-            async with asyncio.timeout(seconds):
-                await medium.send(destination, message, self._store)
-        except TimeoutError:
-            raise Undelivered(f"The receiver gave no answer in {seconds:g} s.") from None
 
     def _after(self, error: Undelivered, parcel: Parcel) -> tuple[Verdict, str, float]:
         policy, words = self._settings.delivery, clip(redact(clean(str(error))), 500)

@@ -33,7 +33,8 @@ _ABOUT_THIS_MESSAGE = {
 
 
 async def send(destination: Destination, message: Message, store: Store) -> None:
-    posts = _approval(message, message.approval) if message.approval else _plain(message)
+    about = "" if "thread_ts" in _place(destination) else message.about  # A thread says as much.
+    posts = _approval(message, message.approval, about) if message.approval else _plain(message)
     if message.kind == "answer":
         channel, ts = message.receipt.split("/")
         await _call(destination, "chat.update", channel=channel, ts=ts, **posts[-1])
@@ -62,10 +63,10 @@ def _plain(message: Message) -> list[dict[str, Any]]:
     return [{"text": html.escape(part, quote=False)} for part in _parts(text) if part.strip()]
 
 
-def _approval(message: Message, approval: Approval) -> list[dict[str, Any]]:
+def _approval(message: Message, approval: Approval, about: str) -> list[dict[str, Any]]:
     """The buttons come after the last of the arguments. Slack reads no markup in rich text."""
     posts = [[_literal(part, "preformatted")] for part in _parts(message.arguments)]
-    posts[0].insert(0, _literal(message.title))
+    posts[0].insert(0, _literal(f"{message.title}\n{about}".strip()))
     if message.kind == "answer":
         posts[-1].append(_verdict(approval))
     else:

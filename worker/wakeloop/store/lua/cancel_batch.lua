@@ -10,4 +10,5 @@ for n = 1, #found, 2 do
   if run then cancel(run, by) end
 end
 end_batch_if_done(batch)
+settle_batch_tick(batch)
 return found[#found]

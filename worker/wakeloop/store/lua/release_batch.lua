@@ -1,3 +1,4 @@
 -- Lets a batch end once its runs have. Arguments: batch, and what held it: 'open' or 'retrying'.
 call('HDEL', batch_key(ARGV[2]), ARGV[3])
 end_batch_if_done(ARGV[2])
+settle_batch_tick(ARGV[2])

@@ -33,9 +33,13 @@ local function settle_tick(id, work)
   end
 end
 
+local function settle_batch_tick(batch)
+  local id = call('HGET', prefix .. 'batch:' .. batch, 'schedule')
+  if id then settle_tick(id, 'batch:' .. batch) end
+end
+
 on('finished', function(run)
   local id, batch = unpack(call('HMGET', run_key(run), 'schedule', 'batch'))
   if id then return settle_tick(id, 'run:' .. run) end
-  id = batch and call('HGET', prefix .. 'batch:' .. batch, 'schedule')
-  if id then settle_tick(id, 'batch:' .. batch) end
+  if batch then settle_batch_tick(batch) end
 end)
