@@ -60,6 +60,8 @@ class Run(msgspec.Struct, kw_only=True):
     metadata: dict[str, Any] = {}
     tenant: str | None = None
     origin: str
+    parent: str | None = None
+    """The run that called this agent as a tool."""
     title: str = ""
     """How its prompt begins."""
     created_at: datetime

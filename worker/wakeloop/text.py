@@ -3,7 +3,10 @@
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from wakeloop.errors import InvalidInput
 
@@ -35,28 +38,20 @@ def clean_value(value: Any, depth: int = 0) -> Any:
 
 
 def parse_json(document: str | bytes) -> Any:
-    """Read JSON from outside. The standard library keeps huge integers and odd escapes."""
-    text = (
-        document.decode("utf-8-sig", "replace") if isinstance(document, bytes) else clean(document)
-    )
+    """Read JSON from outside, as a clean value with huge integers exact."""
+    raw = document if isinstance(document, bytes) else clean(document).encode()
+    # msgspec is several times quicker, and refuses all else that would need cleaning.
+    if b"\\u0000" not in raw and raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH:
+        with suppress(ValueError):
+            return msgspec.json.decode(raw)
     try:
-        value = _decode(text)
+        return clean_value(json.loads(raw.decode("utf-8-sig", "replace"), strict=False))
     except RecursionError:
         raise InvalidInput(_TOO_DEEP) from None
+    except InvalidInput:
+        raise
     except ValueError as error:
         raise InvalidInput(f"Not valid JSON: {error}.") from None
-    # Walking the value costs twice as much as parsing it, and most documents plainly need none.
-    is_plain = (
-        "\\u" not in text and "\0" not in text and text.count("{") + text.count("[") <= MAX_DEPTH
-    )
-    return value if is_plain else clean_value(value)
-
-
-def _finite(number: str) -> float | None:
-    return value if math.isfinite(value := float(number)) else None
-
-
-_decode = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite).decode
 
 
 def clip(text: str, size: int) -> str:

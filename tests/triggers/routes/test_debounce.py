@@ -89,7 +89,7 @@ async def test_no_depth_of_payload_makes_a_burst_or_a_run_unreadable(app, route,
     for depth in (98, 99, 100, 101):
         payload = json.loads("[" * depth + "]" * depth)
         kinds.append((await orders.receive(Arrival(payload=payload))).kind)
-    assert kinds == ["debounced", "refused", "refused", "refused"]
+    assert kinds == ["debounced", "debounced", "debounced", "refused"]
     async with orders.running():
         [run] = await runs_of(1)
-    assert len((await app.store.runs.prompt(run.id)).payload) == 1
+    assert len((await app.store.runs.prompt(run.id)).payload) == 3

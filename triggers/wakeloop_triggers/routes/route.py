@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from wakeloop.app import Wakeloop
 from wakeloop.config.triggers import EventSettings, TriggerSettings
 from wakeloop.errors import Conflict, InvalidInput, StoreUnavailable
-from wakeloop.intake.arrival import MAX_PAYLOAD_DEPTH, Arrival, Outcome
+from wakeloop.intake.arrival import Arrival, Outcome
 from wakeloop.intake.prompt import Prompt
 from wakeloop.intake.recipe import Draft, Filtered, Recipe, Screen
 from wakeloop.post.alerts import alert
@@ -97,9 +97,6 @@ class Route:
 
         The event is safe after the first, so a sender need not wait for the second.
         """
-        if arrival.is_too_deep():
-            why_not = f"The payload is nested more than {MAX_PAYLOAD_DEPTH} levels deep."
-            return await self.record("refused", why_not), _together
         arrival_id = new_id()
         add = partial(Arrivals(self.app.store.link).add, self.origin, replay_of=replay_of)
         try:

@@ -49,21 +49,14 @@ class ApprovalCard(VerticalGroup):
 
 async def open_approvals(client: AsyncClient, views: list[RunView]) -> list[Approval]:
     """Those of these runs, and of the runs to which they have handed a task."""
-    if not (waiting := [view for view in views if view.waits_for]):
+    if not (waiting := {view.run.id for view in views if view.waits_for}):
         return []
-    found = await client.approvals()
-    return [each for view in waiting for each in found if await _is_for(client, each, view)]
+    return [
+        each for each in await client.approvals() if await _is_within(client, each.run, waiting)
+    ]
 
 
-async def _is_for(client: AsyncClient, approval: Approval, view: RunView) -> bool:
-    """A run does not name its parent, so a child is known by the call that made it."""
-    calls = [call for call in view.open_calls if call.tool == approval.agent]
-    if not calls or approval.tenant != view.run.tenant:
-        return approval.run == view.run.id
-    child = await client.run(approval.run).get()
-    tasks = (" ".join(str(call.arguments.get("prompt")).split()) for call in calls)
-    return child.id == view.run.id or (
-        child.origin == f"agent:{view.run.agent}"
-        and child.created_at >= view.run.created_at
-        and any(task.startswith(child.title.removesuffix("…")) for task in tasks)
-    )
+async def _is_within(client: AsyncClient, run: str | None, ancestors: set[str]) -> bool:
+    while run and run not in ancestors:
+        run = (await client.run(run).get()).parent
+    return bool(run)

@@ -50,11 +50,11 @@ def _command(address: Address) -> str:
 
 @asynccontextmanager
 async def _with_worker(app: "Wakeloop") -> AsyncIterator[Callable[[], None]]:
-    from wakeloop_triggers.cli.stand_in import standing_in
+    from wakeloop.runtime.spare import spare_worker
 
     _ = app.roster  # A mistake should stop the command, not restart its worker for ever.
     with _output_to(app.settings.data_folder() / "chat.log"):
-        async with standing_in(app, _SLOTS) as need_worker:
+        async with spare_worker(app.settings, app.store, _SLOTS) as need_worker:
             yield need_worker
 
 

@@ -37,10 +37,6 @@ class RunView(VerticalGroup):
         yield self._prompt
         yield self._state
 
-    @property
-    def open_calls(self) -> list[events.ToolStarted]:
-        return [call.started for call in self._calls.values() if call.started]
-
     def on_mount(self) -> None:
         self._say("" if self.run.ended else f"{self.run.status} {self.run.reason or ''}")
         self.run_worker(self._follow())

@@ -1,7 +1,7 @@
 """The client's logic, which the blocking client shares."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -113,6 +113,10 @@ class AsyncClient:
             query=query,
             repeatable=method.upper() == "GET",
         )
+
+    def lines(self, path: str, /, **query: Any) -> AsyncIterator[bytes]:
+        """Read a route that answers with JSON Lines."""
+        return self._connection.lines(path, query, {})
 
     async def _answer(self, approval: str, **answer: Any) -> Approval:
         answered: Approval = await self._connection.call(

@@ -7,11 +7,6 @@ from typing import Any
 import msgspec
 
 from wakeloop.intake.prompt import Attachment
-from wakeloop.text import MAX_DEPTH
-
-MAX_PAYLOAD_DEPTH = MAX_DEPTH - 2
-"""Its prompt takes one level, and a burst's list of payloads another."""
-_CONTAINERS = dict, list
 
 
 class Arrival(msgspec.Struct, kw_only=True):
@@ -28,14 +23,6 @@ class Arrival(msgspec.Struct, kw_only=True):
     traceparent: str | None = None
     settled: list[int] = []
     """Where only some of its items were refused or failed: the others, which a replay skips."""
-
-    def is_too_deep(self) -> bool:
-        level: list[Any] = [[self.payload]]
-        for _ in range(MAX_PAYLOAD_DEPTH + 1):
-            members = (each.values() if isinstance(each, dict) else each for each in level)
-            if not (level := [m for some in members for m in some if isinstance(m, _CONTAINERS)]):
-                return False
-        return True
 
 
 class Outcome(msgspec.Struct):

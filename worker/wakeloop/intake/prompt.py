@@ -28,6 +28,7 @@ MAX_METADATA_BYTES = 64 * 2**10
 IDEMPOTENCY_SECONDS = 7 * 86400
 STORED = {"stored": True}
 """The validation context for a prompt that was cleaned when it came in."""
+_WRAPPING = 2  # A payload is as deep as JSON may be, inside a burst's list, inside its prompt.
 Key = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
@@ -67,7 +68,7 @@ class _Request(Section):
     @model_validator(mode="before")
     @classmethod
     def _clean(cls, fields: Any, info: ValidationInfo) -> Any:
-        return fields if info.context == STORED else clean_value(fields)
+        return fields if info.context == STORED else clean_value(fields, -_WRAPPING)
 
     @classmethod
     def parse(cls, fields: Any) -> Self:

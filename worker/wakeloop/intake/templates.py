@@ -33,6 +33,10 @@ class _Missing(jinja2.ChainableUndefined):
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    def make_globals(self, d: Any) -> dict[str, Any]:
+        """Every render copies these, which takes far longer for Jinja's own chain of maps."""
+        return {**self.globals, **(d or {})}
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`payload.items` is the payload's key, and a dict's method only where it is called."""
         if isinstance(obj, Mapping):

@@ -42,6 +42,8 @@ class Entry(msgspec.Struct):
         session, tenant, encoded = prompt.session or run, prompt.tenant, prompt.encode()
         subject = {"agent": agent, "session": session, "tenant": tenant}
         about = subject | {"origin": prompt.origin, "metadata": prompt.metadata}
+        if prompt.parent:
+            about["parent"] = prompt.parent
         about["title"] = clip(" ".join(prompt.prompt[:300].split()), 120)
         audited = records.audit_fields({"run": run} | subject)
         key, line = prompt.idempotency_key, prompt.line

@@ -63,8 +63,7 @@ def export(
 
     async def download(client: "AsyncClient") -> None:
         query, line = {"session": session, "agent": agent, "tenant": tenant}, None
-        # The client has no public call for a body of lines.
-        async for line in client._connection.lines("/v1/sessions/export", query, {}):
+        async for line in client.lines("/v1/sessions/export", **query):
             shown = harmless(line.decode()).encode() if sys.stdout.isatty() else line
             sys.stdout.buffer.write(shown + b"\n")
         sys.stdout.buffer.flush()

@@ -4,16 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from wakeloop.app import Wakeloop
+from wakeloop.config.settings import Settings
 from wakeloop.runtime.supervisor import Supervisor
 from wakeloop.runtime.upkeep import upkeep
 from wakeloop.store.link import persistently
+from wakeloop.store.store import Store
 
 _LOOK_SECONDS = 1
 
 
 @asynccontextmanager
-async def standing_in(app: Wakeloop, slots: int) -> AsyncIterator[Callable[[], None]]:
+async def spare_worker(
+    settings: Settings, store: Store, slots: int
+) -> AsyncIterator[Callable[[], None]]:
     """Keep a worker, from the moment that the given function is called and there is no other.
 
     A command can be killed with little warning. A worker in a process of its own outlives that
@@ -23,12 +26,12 @@ async def standing_in(app: Wakeloop, slots: int) -> AsyncIterator[Callable[[], N
 
     async def keep_a_worker() -> None:
         await needed.wait()
-        while len(await persistently(app.store.leases.workers)) > 0:
+        while len(await persistently(store.leases.workers)) > 0:
             await asyncio.sleep(_LOOK_SECONDS)
         if slots:
-            await Supervisor(app.settings, app.store, slots).run()
+            await Supervisor(settings, store, slots).run()
 
-    async with upkeep(app.settings, app.store):
+    async with upkeep(settings, store):
         keeping = asyncio.create_task(keep_a_worker())
         try:
             yield needed.set
