@@ -11,6 +11,7 @@ from wakeloop.agent import gate, tokens
 from wakeloop.agent.limits import exceeded
 from wakeloop.agent.outcomes import HandedBack, Parked, Stop, failed
 from wakeloop.agent.pacing import respect_hold, within_rate
+from wakeloop.agent.spec import FALLBACK_SECONDS
 from wakeloop.agent.tally import ATTEMPTS
 from wakeloop.agent.work import Work
 from wakeloop.errors import describe
@@ -136,6 +137,16 @@ def give_up(work: Work, error: ModelError) -> NoReturn:
     seconds = error.retry_after or min(_PROBE_SECONDS + waited / 10, _LONGEST_PROBE_SECONDS)
     probed = error.fault != "rate_limit"
     raise Stop(Parked(f"{error.fault}: {words}", seconds, work.spec.account, probed))
+
+
+def await_first_model(work: Work, why: str) -> Stop:
+    """Only this run is beyond the fallback, so it waits alone, under no hold."""
+    if work.tally.failing_since is None:
+        drop(work, ModelError("outage", why))
+    waited = time.time() - (work.tally.failing_since or 0)
+    if waited > work.limits.outage:
+        return Stop(exceeded("outage", f"got no reply for {waited:.0f} s ({why})"))
+    return Stop(Parked(f"outage: waiting for {work.spec.model.name}. {why}", FALLBACK_SECONDS))
 
 
 def _words(error: ModelError) -> str:

@@ -4,7 +4,7 @@ import asyncio
 
 from wakeloop import events
 from wakeloop.agent import compaction, gate, tokens
-from wakeloop.agent.asking import summarise
+from wakeloop.agent.asking import await_first_model, summarise
 from wakeloop.agent.outcomes import Stop, failed
 from wakeloop.agent.work import Work
 from wakeloop.messages import Block, Message
@@ -103,5 +103,7 @@ async def _recall(work: Work) -> None:
 
 def _overflow(work: Work, subject: str) -> Stop:
     window = f"{work.model.name}'s window of {work.capacity.window:,} tokens"
+    if work.model is not work.spec.model and not work.host.local:
+        return await_first_model(work, f"{subject} not fit {window}.")
     fix = "Shorten them, or choose a model with a larger window."
     return Stop(failed("context_overflow", f"{subject} not fit {window}. {fix}"))

@@ -14,7 +14,7 @@ from wakeloop.config.agents import Limits
 from wakeloop.config.tenants import TenantSettings
 from wakeloop.models.base import Capacity, Model
 
-_FALLBACK_SECONDS = 60
+FALLBACK_SECONDS = 60
 
 
 @dataclass
@@ -48,7 +48,7 @@ class AgentSpec:
     def turn_to_fallback(self, failed: Model) -> bool:
         """Note that a model has failed. False if there is no other to try."""
         is_first = self.fallback is not None and failed is self.model
-        self._down_until = time.monotonic() + _FALLBACK_SECONDS if is_first else 0
+        self._down_until = time.monotonic() + FALLBACK_SECONDS if is_first else 0
         return is_first
 
     def learn_window(self, model: Model, window: int) -> None:

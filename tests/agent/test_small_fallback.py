@@ -1,0 +1,41 @@
+"""A fallback whose window is smaller than the first model's."""
+
+
+async def test_a_run_too_large_for_the_fallback_waits_for_the_first_model(project):
+    project.write(
+        "pair.py",
+        """
+        from wakeloop.models.base import Capacity, ModelError
+        from wakeloop.models.scripted import ScriptedModel
+
+        class Small(ScriptedModel):
+            name = "small"
+
+            async def capacity(self):
+                return Capacity(2000, 100)
+
+        def answer(request):
+            fits = len(request.messages[-1].text) < 8000
+            return "Fine." if fits else ModelError("overflow", "Too long.")
+
+        first = ScriptedModel(lambda _: ModelError("rate_limit", "Busy."))
+        small = Small(answer)
+        """,
+    )
+    project.configure("""
+        [agents.a]
+        model = "python:pair:first"
+        fallback = "python:pair:small"
+    """)
+    project.start("worker")
+
+    async with project.app() as app:
+        large = await app.submit("word " * 10_000)
+        async for event in large.events():
+            if event.type == "run.waiting":
+                break
+        small = await (await app.submit("Hello.")).result(60)
+
+    assert event.type == "run.waiting", event
+    assert "do not fit small's window of 2,000 tokens" in event.reason
+    assert small.output == "Fine."
