@@ -47,3 +47,18 @@ async def test_bad_jobs_are_kept_with_their_reasons_while_the_rest_go_on(
     assert [fields for fields in kept if bad[fields["job"]] not in fields["reason"]] == []
     assert several["job"] == "prompt x\nagent default" and "one field" in several["reason"]
     assert client.xpending(JOBS, "wakeloop")["pending"] == 0
+
+
+async def test_only_the_latest_refused_jobs_are_kept(project, redis_server, listening):
+    project.configure("")
+    client, refused = redis_server.client, f"{JOBS}:refused"
+    with client.pipeline() as pipeline:
+        for _ in range(10_000):
+            pipeline.xadd(refused, {"job": "old"})
+        pipeline.xadd(JOBS, {"job": "new"}).execute()
+    async with listening() as replica:
+        await replica.until(lambda: client.xlen(JOBS) == 0)
+    assert (client.xlen(refused), client.xrevrange(refused, count=1)[0][1]["job"]) == (
+        10_000,
+        "new",
+    )
