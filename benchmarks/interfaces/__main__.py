@@ -3,11 +3,11 @@ import statistics
 
 import uvloop
 
-from interfaces import intake, reading, starting, working
+from interfaces import intake, reading, scaling, starting, working
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (intake, reading, starting, working)
+    for module in (intake, reading, scaling, starting, working)
     for function in module.BENCHMARKS
 }
 

@@ -19,7 +19,7 @@ from support.redis import RedisServer
 AGENT = """
 [agents.analyst]
 tools = ["kit:lookup"]
-limits = { steps = 200, repeats = 200, cost = 1000, daily_cost = 100000 }
+limits = { steps = 999, repeats = 200, cost = 1000, daily_cost = 100000 }
 """
 KIT = '''
 async def lookup(key: str, size: int) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 
@@ -124,3 +125,15 @@ def test_with_no_token_set_one_is_made_and_kept_private(project):
     assert (second.returncode, "Try another --port" in second.stderr) == (2, True)
     api.process.terminate()
     assert api.process.wait(60) == 0
+
+
+def test_a_server_that_stops_answers_those_who_wait(project, redis_server):
+    api = project.serve()
+    run = api.submit("Hello.")
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(api.get, f"/v1/runs/{run}?wait=600")
+        eventually(lambda: redis_server.client.pubsub_channels("*ended:*"))
+        api.process.terminate()
+
+    assert waiting.result().json()["status"] == "queued"

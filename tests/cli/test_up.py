@@ -50,8 +50,9 @@ def test_reload_follows_edits_survives_a_bad_one_and_loses_no_run(project, model
 
     def which():
         with suppress(httpx2.TransportError):  # The old version closes its connections.
-            api.result(api.submit(f"plan:which/t{(tag := next(tags))}", agent="a"))
-            return results_in(model.requests(f"t{tag}")[-1])[0]
+            run = api.submit(f"plan:which/t{(tag := next(tags))}", agent="a")
+            if api.get(f"/v1/runs/{run}?wait=90").json()["finished_at"]:
+                return results_in(model.requests(f"t{tag}")[-1])[0]
         return None
 
     held = api.submit("plan:hold/h")
@@ -65,7 +66,7 @@ def test_reload_follows_edits_survives_a_bad_one_and_loses_no_run(project, model
     assert project.lines("effects.log") == ["held"]
 
     after("Not reloaded.", "wakeloop.toml", CONFIG + "agnets = 1")
-    assert "Did you mean 'agents'?" in log() and which() == "second red"
+    assert "Did you mean 'agents'?" in log() and eventually(which) == "second red"
 
     after("Reloaded.", "wakeloop.toml", CONFIG + "[agents.b]")
     after("Reloaded.", ".env", "COLOUR=blue")

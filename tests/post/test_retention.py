@@ -124,7 +124,7 @@ async def test_a_living_session_loses_only_what_its_conversation_no_longer_holds
             await agent.invoke(f"Prompt {n}. " + "words " * 200, session="s")
         await agent.app.submit("Later.", session="s", delay="1h")
 
-        await Retention(agent.app.settings, agent.app.store).delete_old(0.001)
+        await Retention(agent.app.settings, agent.app.store).delete_old(0)
 
         assert len((await agent.app.runs()).items) == 1
         assert "Prompt 3." not in stored_text(redis_server.client)

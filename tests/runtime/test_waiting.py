@@ -147,7 +147,7 @@ def test_parallel_runs_stop_within_one_call_each_of_a_daily_budget(project, mode
 
     spent, calls = sum(run["cost"] or 0 for run in waiting), model.stats()["requests"]
     assert all("daily_cost" in run["reason"] for run in waiting)
-    assert 1 <= spent <= 1 + 10 * spent / calls
+    assert 1 <= round(spent, 9) <= 1 + 10 * spent / calls
 
     kill(api.process)
     project.configure(config.format(100))

@@ -95,6 +95,7 @@ class Server:
     def stop(self) -> None:
         """A second call makes the worker give up its open steps."""
         self._uvicorn.should_exit = AppStatus.should_exit = True
+        self._http.state.stopping.set()
         if self._supervising:
             self._supervising.cancel()
 

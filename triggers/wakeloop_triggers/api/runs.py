@@ -14,7 +14,7 @@ from wakeloop.events import Event
 from wakeloop.intake.prompt import Job
 from wakeloop.runs import Run, RunPage
 from wakeloop_triggers.api.access import Caller, Reader, Submitter, Tokens
-from wakeloop_triggers.api.wire import documented, read_body, reply
+from wakeloop_triggers.api.wire import documented, long_poll, read_body, reply
 from wakeloop_triggers.service import Service
 
 _LONGEST_WAIT = 3600
@@ -75,11 +75,18 @@ class RunsApi(Service):
         return reply(await self.app.store.runs.page(cursor=cursor, size=limit, q=q, **by))
 
     async def get_run(
-        self, run: str, caller: Reader, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
+        self,
+        run: str,
+        request: Request,
+        caller: Reader,
+        wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0,
     ) -> Response:
         """The run, once it has ended or `wait` seconds have passed."""
         found = await caller.find_run(self.app, run)
-        return reply(await self.app.run(run).result(wait) if wait and not found.ended else found)
+        if wait and not found.ended:
+            await long_poll(request, self.app.run(run).result(wait))
+            found = await self.app.store.runs.get(run)
+        return reply(found)
 
     async def follow_run(
         self,

@@ -1,5 +1,7 @@
 """Bodies in and out, errors, and their place in the OpenAPI document."""
 
+import asyncio
+from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +14,7 @@ from wakeloop import errors
 from wakeloop.config.values import explain
 from wakeloop.intake.prompt import MAX_BYTES
 from wakeloop.redaction import redact
+from wakeloop.runtime.racing import first_of
 from wakeloop.text import clean, parse_json
 
 M = TypeVar("M", bound=BaseModel)
@@ -62,6 +65,11 @@ async def read_body(request: Request, model: type[M]) -> M:
         return model.model_validate(parse_json(await read_bytes(request) or b"{}"))
     except ValidationError as error:
         raise errors.InvalidInput(" ".join(explain(error))) from None
+
+
+async def long_poll(request: Request, waiting: Awaitable[object]) -> None:
+    """Wait, but no longer than the server runs: its caller must get an answer, not a cut."""
+    await first_of(waiting, request.app.state.stopping.wait())
 
 
 def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -118,6 +126,7 @@ def install(http: FastAPI) -> None:
     async def parameters(_: Request, error: Any) -> Response:
         return refusal(400, " ".join(explain(error)))
 
+    http.state.stopping = asyncio.Event()
     http.add_exception_handler(errors.WakeloopError, ours)
     http.add_exception_handler(HTTPException, starlettes)
     http.add_exception_handler(RequestValidationError, parameters)

@@ -13,7 +13,7 @@ from wakeloop.intake.prompt import BatchRequest, Job
 from wakeloop.runtime.batches import BatchHandle
 from wakeloop_triggers.api import reference
 from wakeloop_triggers.api.access import Caller, Reader, Submitter
-from wakeloop_triggers.api.wire import documented, reply
+from wakeloop_triggers.api.wire import documented, long_poll, reply
 from wakeloop_triggers.jobs.bodies import read_jobs
 from wakeloop_triggers.jobs.json_lines import Lines
 from wakeloop_triggers.jobs.results import MEDIA_TYPES, Format, written
@@ -102,11 +102,17 @@ class Jobs(Service):
         return reply(await self.app.batches(tenant=tenant, cursor=cursor, size=limit))
 
     async def get_batch(
-        self, batch: str, caller: Reader, wait: Annotated[float, Query(ge=0, le=3600)] = 0
+        self,
+        batch: str,
+        request: Request,
+        caller: Reader,
+        wait: Annotated[float, Query(ge=0, le=3600)] = 0,
     ) -> Response:
         """The batch and its counts, once it has ended or `wait` seconds have passed."""
         found = await self._find(batch, caller)
-        return reply(await (found.wait(wait) if wait else found.get()))
+        if wait:
+            await long_poll(request, found.wait(wait))
+        return reply(await found.get())
 
     async def get_results(
         self,

@@ -9,7 +9,7 @@ import msgspec
 
 from wakeloop.config.models import ModelSettings
 from wakeloop.errors import ConfigError, describe
-from wakeloop.models.anthropic_wire import MessageReader, encode_message, encode_prefix
+from wakeloop.models.anthropic_wire import MessageReader, encode_messages, encode_prefix
 from wakeloop.models.base import Capacity, ModelError, Request
 from wakeloop.models.connections import open_stream, pool_options, unreachable
 from wakeloop.models.faults import failure, refusal
@@ -50,7 +50,7 @@ class ClaudeModel(HostedModel[_Client]):
             b'"stream":true,' if stream else b"",
             request.max_tokens,
             prefix and prefix + b",",
-            b",".join(filter(None, map(encode_message, request.messages))),
+            encode_messages(request.messages),
         )
 
     def client_settings(self) -> dict[str, Any]:

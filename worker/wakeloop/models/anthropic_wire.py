@@ -1,7 +1,7 @@
 """The Messages API's dialect, both ways. Bedrock and Vertex speak it too."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -33,16 +33,17 @@ def encode_prefix(prefix: Prefix, mark: Json) -> bytes:
     return encoded
 
 
-def encode_message(message: Message) -> bytes:
+def encode_messages(messages: Sequence[Message]) -> bytes:
+    return b",".join(filter(None, [m.wire.get(DIALECT) or _encode_message(m) for m in messages]))
+
+
+def _encode_message(message: Message) -> bytes:
     """Empty if nothing in the message is for this provider."""
-    encoded: bytes | None = message.wire.get(DIALECT)
-    if encoded is None:
-        content = [_block(block) for block in message.blocks if _is_readable(block)]
-        while content and content[-1].get("type") in _THINKING and not message.calls:
-            content.pop()  # The API refuses a turn that breaks off after thinking.
-        turn = {"role": message.role, "content": content}
-        encoded = msgspec.json.encode(turn) if content else b""
-        message.wire[DIALECT] = encoded
+    content = [_block(block) for block in message.blocks if _is_readable(block)]
+    while content and content[-1].get("type") in _THINKING and not message.calls:
+        content.pop()  # The API refuses a turn that breaks off after thinking.
+    encoded = msgspec.json.encode({"role": message.role, "content": content}) if content else b""
+    message.wire[DIALECT] = encoded
     return encoded
 
 

@@ -20,6 +20,7 @@ from wakeloop.post.logs import log
 from wakeloop.roster import Roster
 from wakeloop.runtime.consumer import Consumer
 from wakeloop.runtime.executor import Executor
+from wakeloop.runtime.racing import first_of
 from wakeloop.runtime.upkeep import every, upkeep
 from wakeloop.store.fleet import WorkerStatus
 from wakeloop.store.leases import Lease
@@ -72,7 +73,7 @@ class Worker:
                 await store.leases.probe_holds()  # This worker may have a new key or budget.
                 consumer.start()
                 log.info("worker.started", worker=store.process, slots=slots, queues=queues)
-                await _first_of(self._stopping.wait(), consumer.stopped.wait())
+                await first_of(self._stopping.wait(), consumer.stopped.wait())
                 log.info("worker.stopping", runs=len(self._tasks))
                 self.stop()
                 consumer.pause()
@@ -161,13 +162,6 @@ def run_process(main: Coroutine[Any, Any, T]) -> T:
                 if not task.done():
                     log.error("exit.ignored", exc_info=True)
         return task.result()
-
-
-async def _first_of(*awaitables: Awaitable[object]) -> None:
-    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
-    await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
-    for task in tasks:
-        task.cancel()
 
 
 def _tune_process() -> None:
