@@ -34,13 +34,13 @@ async def listing():
 async def long_session():
     """A small window keeps the context the same size in both sessions."""
     with fresh_project("", "--window", 8000) as project:
-        project.worker("--log-level", "warning")
+        project.worker()
         async with project.app() as app:
             for key, count in [("short", 100), ("long", 10_000)]:
                 batch = await app.submit_batch(
                     [{"prompt": "Note this. " * 20, "session": key}] * count
                 )
-                await batch.result()
+                await batch.wait()
             spans = {"short": [], "long": []}
             for key in [*spans] * 300:
                 began = time.perf_counter()

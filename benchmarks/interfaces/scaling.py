@@ -58,7 +58,7 @@ async def measure(times):
         steps = [{"tools": [["lookup", {"key": f"k{n}", "size": 500}]]} for n in range(50 * times)]
         project.model.plan("steps", [*steps, ANSWER])
         project.model.plan("big", [{"tools": [["lookup", {"key": "k", "size": times * 10**6}]]}])
-        api = project.up("--log-level", "warning")
+        api = project.up()
         url = str(api.base_url)
         await over_mcp(url, "Warm up.")
 

@@ -26,7 +26,7 @@ async def idle():
             'agents.a = { tools = ["kit:lookup"], ask = ["*"], limits.daily_cost = 1e5 }'
         )
         project.model.plan("ask", [{"tools": LOOKUP["tools"][:1]}])
-        up = project.up("--log-level", "warning").process
+        up = project.up().process
         async with project.app() as app:
             await app.submit_batch(f"plan:ask/r{n}" for n in range(100_000))
         await until(lambda: project.redis.client.zcard("wakeloop:runs:status:waiting") == 100_000)
@@ -39,10 +39,10 @@ async def endurance(parts=10, each=10_000):
     worker_mb, redis_mb = [], []
     with fresh_project('retention.keep = "2s"\n') as project:
         project.model.plan("once", [ANSWER])
-        worker = psutil.Process(project.worker("--log-level", "warning").pid)
+        worker = psutil.Process(project.worker().pid)
         async with project.app() as app:
             for _ in range(parts):
-                await (await app.submit_batch(["plan:once/r"] * each)).result()
+                await (await app.submit_batch(["plan:once/r"] * each)).wait()
                 await until(lambda: not project.redis.client.exists("wakeloop:runs"))
                 worker_mb.append(worker.memory_info().rss / 2**20)
                 redis_mb.append(project.redis.client.info("memory")["used_memory"] / 2**20)
@@ -90,7 +90,7 @@ async def second_worker(count=1000):
                 project.worker()
             async with project.app() as app:
                 began = time.perf_counter()
-                await (await app.submit_batch(f"plan:slow/r{n}" for n in range(count))).result()
+                await (await app.submit_batch(f"plan:slow/r{n}" for n in range(count))).wait()
                 seconds[workers] = time.perf_counter() - began
     return {"throughput of two workers over one": seconds[1] / seconds[2]}
 
