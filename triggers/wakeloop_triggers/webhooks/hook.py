@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from wakeloop.app import Wakeloop
@@ -96,7 +97,7 @@ class Hook:
                 name: value
                 for name, value in headers.items()
                 if name != self._check.header
-                and not _PRIVATE_HEADER.search(name)
+                and not _is_private(name)
                 and value not in self._secrets
             }
         )
@@ -125,3 +126,8 @@ def _preset(settings: WebhookSettings) -> Preset:
 def _text(value: Any) -> str | None:
     """Anything but a word or a number would make unrelated events look alike."""
     return clean(str(value)).strip() or None if type(value) in (str, int, float) else None
+
+
+@lru_cache(256)
+def _is_private(header: str) -> bool:
+    return bool(_PRIVATE_HEADER.search(header))

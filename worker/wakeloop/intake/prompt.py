@@ -16,6 +16,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import to_jsonable_python
 
 from wakeloop.config.agents import Limits
 from wakeloop.config.values import Duration, Priority, Section, explain
@@ -163,7 +164,8 @@ class Prompt(Job):
         return self.model_copy(update=spent | kept | {"replaces": run.id if self.line else None})
 
     def encode(self) -> bytes:
-        encoded = self.__pydantic_serializer__.to_json(self, exclude_unset=True)
+        values = self.__dict__
+        encoded = _encode({name: values[name] for name in sorted(self.model_fields_set)})
         if len(encoded) > 2 * MAX_BYTES:  # Room for a whole payload and the text made from it.
             raise InvalidInput(f"The prompt is larger than {2 * MAX_BYTES // 2**20} MB.")
         return encoded
@@ -179,6 +181,13 @@ class Prompt(Job):
         return hashlib.sha256(_canonical(asked)).hexdigest()[:32]
 
 
+def _plain(value: Any) -> Any:
+    if isinstance(value, Section):
+        return value.model_dump(mode="json", exclude_unset=True)
+    return to_jsonable_python(value)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _BLANK = Prompt.model_construct(prompt="")
 _ASKABLE = frozenset(Job.model_fields)
 _canonical = msgspec.json.Encoder(order="sorted", enc_hook=Section.model_dump).encode
