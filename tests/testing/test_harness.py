@@ -201,7 +201,7 @@ def test_an_agent_from_python_is_tested_and_left_as_it_was(bare_project):
 def test_a_missing_extra_names_its_install_command():
     code = "import sys; sys.modules['lupa'] = None; import wakeloop.testing"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'wakeloop[testing]'" in done.stderr
+    assert "pip install '.[testing]'" in done.stderr
 
 
 def test_the_manuals_example_passes(monkeypatch):

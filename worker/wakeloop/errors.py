@@ -38,6 +38,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:20])}{', …' if names[20:] else '.'}"
 
 
+def needs_extra(subject: str, extra: str) -> str:
+    return f"{subject} needs the {extra} extra. In Wakeloop's checkout: pip install '.[{extra}]'"
+
+
 def describe(error: BaseException) -> str:
     """An exception's type and message. A group is described by its first member."""
     while isinstance(error, BaseExceptionGroup):

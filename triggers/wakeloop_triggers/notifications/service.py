@@ -11,7 +11,7 @@ from wakeloop.app import Wakeloop
 from wakeloop.config.loading import blaming
 from wakeloop.config.notifications import NotificationSettings
 from wakeloop.config.references import resolve
-from wakeloop.errors import ConfigError, StoreUnavailable, describe
+from wakeloop.errors import ConfigError, StoreUnavailable, describe, needs_extra
 from wakeloop.post.alerts import alert
 from wakeloop.post.logs import log
 from wakeloop.sources import Source
@@ -91,8 +91,7 @@ def _source(app: Wakeloop, name: str, settings: NotificationSettings) -> Source:
             try:
                 from wakeloop_triggers.notifications.mailbox import MailSource
             except ModuleNotFoundError:
-                fix = "In Wakeloop's checkout, run: pip install '.[imap]'"
-                raise ConfigError(f"this source needs the imap extra. {fix}") from None
+                raise ConfigError(needs_extra("this source", "imap")) from None
             return MailSource(settings)
     source: Source = resolve(settings.source, app.settings.folder)
     if not inspect.iscoroutinefunction(source):

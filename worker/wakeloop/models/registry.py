@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from wakeloop.config.models import DEFAULT_MODEL, ModelSettings
-from wakeloop.errors import ConfigError, suggest
+from wakeloop.errors import ConfigError, needs_extra, suggest
 from wakeloop.models.base import Model
 
 
@@ -41,10 +41,7 @@ def create_model(settings: ModelSettings) -> Model:
         )
     provider = _PROVIDERS[prefix]
     if not _is_installed(provider.needs):
-        raise ConfigError(
-            f"Model {settings.name!r} needs the {prefix} extra. "
-            f"In Wakeloop's checkout, run: pip install '.[{prefix}]'"
-        )
+        raise ConfigError(needs_extra(f"Model {settings.name!r}", prefix))
     module = import_module(f"wakeloop.models.{prefix}")
     model: Model = getattr(module, provider.class_name)(name, settings)
     return model

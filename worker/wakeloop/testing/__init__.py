@@ -2,8 +2,10 @@
 
 from importlib.util import find_spec
 
+from wakeloop.errors import needs_extra
+
 if not all(map(find_spec, ["fakeredis", "lupa", "time_machine"])):
-    raise ImportError("wakeloop.testing needs an extra: pip install 'wakeloop[testing]'")
+    raise ImportError(needs_extra("wakeloop.testing", "testing"))
 
 from wakeloop.models.base import ModelError, Reply, Request
 from wakeloop.models.scripted import ScriptedModel, call

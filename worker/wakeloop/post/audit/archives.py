@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from wakeloop.config.settings import Settings
-from wakeloop.errors import ConfigError, WakeloopError, describe
+from wakeloop.errors import ConfigError, WakeloopError, describe, needs_extra
 from wakeloop.post.audit.chain import Head
 
 
@@ -74,8 +74,7 @@ class Bucket:
         try:
             from obstore import exceptions, store
         except ImportError:
-            fix = "In Wakeloop's checkout, run: pip install '.[s3]'"
-            raise ConfigError(f"audit.url needs the s3 extra. {fix}") from None
+            raise ConfigError(needs_extra("audit.url", "s3")) from None
         self._url, self._errors = url, exceptions
         self._store = store.S3Store.from_url(url, retry_config={"max_retries": 2})
 

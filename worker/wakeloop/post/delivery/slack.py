@@ -6,7 +6,7 @@ from typing import Any
 
 import aiohttp
 
-from wakeloop.errors import ConfigError
+from wakeloop.errors import ConfigError, needs_extra
 from wakeloop.post.delivery.entries import Destination
 from wakeloop.post.delivery.http import retry_after, unreachable
 from wakeloop.post.delivery.message import APPROVE, REJECT, Message, Undelivered
@@ -17,7 +17,7 @@ try:
     from slack_sdk.errors import SlackApiError
     from slack_sdk.web.async_client import AsyncWebClient
 except ImportError:
-    raise ConfigError("Slack needs an extra: pip install 'wakeloop[slack]'") from None
+    raise ConfigError(needs_extra("Slack", "slack")) from None
 
 _PART = 3000
 _AS_TEXT = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
