@@ -86,7 +86,8 @@ async def test_submitting_a_batch_sets_its_cap_and_names_the_tighter_ones(projec
         daily_cost = 10
     """)
     project.write("jobs.jsonl", '"Hello."\n' * 5)
-    api, job = project.up("--concurrency", 1), {"prompt": "Hello.", "agent": "helper"}
+    api = project.up("--concurrency", 1)
+    job = {"prompt": "Hello.", "agent": "helper", "delay": "1h"}  # No cap holds an ended batch.
 
     done = project.cli("submit", "jobs.jsonl", "--agent", "helper", "--cap", 2, "--json")
     assert (json.loads(done.stdout)["cap"], "daily_cost" in done.stderr) == (2, False)
