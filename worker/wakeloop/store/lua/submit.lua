@@ -4,11 +4,6 @@
 -- Returns for each a verdict, then a space and its subject if it has one: 'accepted', 'duplicate'
 -- or 'conflict' with a run; 'busy' or 'full'; and for a batch's line 'known' with its member,
 -- 'changed', 'closed' or 'refused'.
-local function is_full(bytes)
-  local memory = call('INFO', 'memory')
-  local most = tonumber(string.match(memory, '\nmaxmemory:(%d+)'))
-  return most > 0 and string.match(memory, '\nused_memory:(%d+)') + bytes > 0.9 * most
-end
 local full = ARGV[2] ~= '' and is_full(ARGV[2])
 
 -- Why a prompt gets no run of its own.

@@ -19,6 +19,13 @@ local function is_alive(process)
   return tonumber(call('ZSCORE', prefix .. 'processes', process) or 0) > now
 end
 
+-- Whether that many more bytes take Redis past 90% of its maxmemory. The rest is for accepted runs.
+local function is_full(bytes)
+  local memory = call('INFO', 'memory')
+  local most = tonumber(string.match(memory, '\nmaxmemory:(%d+)'))
+  return most > 0 and string.match(memory, '\nused_memory:(%d+)') + bytes > 0.9 * most
+end
+
 -- `entries` are lines, each the inside of a JSON object.
 local function audit(entries) call('RPUSH', prefix .. 'audit', now_text .. '\n' .. entries) end
 
