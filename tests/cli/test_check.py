@@ -24,6 +24,7 @@ MISTAKES = {
     "agents.a.files = ['notes/*.md']": "agents.a.files: 'notes/*.md' matches no file",
     "agents.a.output = 'schema.json'": "agents.a.output: cannot read schema.json",
     "agents.a.instructions = '${NOT_SET}'": "agents.a.instructions: ${NOT_SET} is unset or empty",
+    "tokens.t.secret = '$SHOP_TOKEN'": 'tokens.t.secret: to read a variable, write "${NAME}"',
     "runtime.lease = '10ms'": "runtime.lease: Input should be greater than or equal to 1",
     "[agents.a": "not valid TOML",
     "agents.a.model =\u00a0'x'": "There is a no-break space there.",
@@ -41,6 +42,14 @@ def test_a_mistake_names_the_file_the_key_and_the_fix(bare_project, toml, words)
 
     assert str(refusal.value).startswith(f"{file}: ")
     assert words in str(refusal.value)
+
+
+def test_a_default_stands_in_for_a_variable_that_is_unset_or_empty(bare_project):
+    bare_project.write(".env", "GIVEN=1\nEMPTY=")
+    text = "${GIVEN:-2} ${EMPTY:-a:b} [${NOT_SET:-}] $${GIVEN:-2}"
+    bare_project.configure(f"agents.a.instructions = '{text}'")
+
+    assert Wakeloop.load().settings.agents["a"].instructions == "1 a:b [] ${GIVEN:-2}"
 
 
 def test_files_saved_on_windows_give_the_same_settings(bare_project):

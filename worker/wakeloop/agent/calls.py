@@ -16,7 +16,7 @@ from wakeloop.agent.toolbox import meant_by
 from wakeloop.agent.work import RunContext, Work
 from wakeloop.errors import describe
 from wakeloop.messages import Text, ToolCall
-from wakeloop.redaction import redact
+from wakeloop.redaction import RESULT_MASK, redact, redact_value
 from wakeloop.text import clean
 from wakeloop.tools.base import Tool, ToolError
 
@@ -81,6 +81,7 @@ class _Step:
     def finish(self, call: ToolCall, result: _Result) -> None:
         journal, (content, is_error) = self._work.journal, result
         name = meant_by(call)[0]
+        content = [Text(redact(b.text, RESULT_MASK)) if isinstance(b, Text) else b for b in content]
         # A page is already sized to fit, and cutting it would hide its end for good.
         content = gate.capped(content, None if name == "read_result" else self._size, journal)
         self._work.record(events.ToolFinished(call.id, name, content, is_error, journal.position))
@@ -138,7 +139,8 @@ class _Step:
                 (self._work.record if allowance >= 0 else self._work.journal.announce)(event)
 
         def emit(value: Any) -> None:
-            event = events.ToolEvent(call.id, tool.name, type(value).__name__, gate.jsonable(value))
+            data = redact_value(gate.jsonable(value))
+            event = events.ToolEvent(call.id, tool.name, type(value).__name__, data)
             if threading.get_ident() == home:
                 publish(event)
             else:
@@ -148,4 +150,4 @@ class _Step:
 
 
 def _error(message: str) -> _Result:
-    return [Text(clean(redact(message)))], True
+    return [Text(clean(message))], True

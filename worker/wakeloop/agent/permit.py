@@ -3,11 +3,14 @@
 import time
 from typing import Any
 
+import msgspec
+
 from wakeloop import events
 from wakeloop.agent.history import OUTCOME_UNKNOWN
 from wakeloop.agent.outcomes import Parked, Stop
 from wakeloop.agent.work import Work
 from wakeloop.messages import ToolCall
+from wakeloop.redaction import RESULT_MASK
 from wakeloop.tools.base import Tool, ToolError
 
 _BEFORE_A_PLAN = {"update_plan", "find_tools", "read_result"}
@@ -25,11 +28,21 @@ async def permit(work: Work, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         tool, arguments = work.toolbox.find(call)
         if rerun and not tool.idempotent:
             raise ToolError(OUTCOME_UNKNOWN)
+        _refuse_masks(arguments)
         validated = tool.validate(arguments)
         await _check_permission(work, call, tool, arguments, validated)
     except ToolError as error:
         raise ToolError(OUTCOME_UNKNOWN) if rerun else error from None
     return tool, validated
+
+
+def _refuse_masks(arguments: dict[str, Any]) -> None:
+    """Any tool may write: a shell and an MCP server as well as `write_file`."""
+    if RESULT_MASK.encode() in msgspec.json.encode(arguments):
+        raise ToolError(
+            f"Not run. {RESULT_MASK} stands for a value that you cannot see, and passing it on "
+            "could overwrite the real one. Leave it out. In a file, edit only the text around it."
+        )
 
 
 async def _check_permission(

@@ -1,29 +1,10 @@
 """The command lines and environments that settings give to child processes."""
 
-import re
-from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from wakeloop.redaction import keep_secret
-
-_SECRET_NAME = re.compile(
-    r"token|secret|passw|credential|cookie|signature|authorization"
-    r"|(key|auth|pass|pwd|dsn|(?<![a-z])pat)(?![a-z])",
-    re.IGNORECASE,
-)
-_SECRET_PART = re.compile(r"^(?:bearer|basic|token) +(\S+)|://[^/:@]*:([^/@]+)@", re.IGNORECASE)
-_RANDOM_WORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
-
-
-def keep_credentials(pairs: Iterable[tuple[str, str]]) -> None:
-    """Have those values redacted whose name or shape says that they are credentials."""
-    for name, value in pairs:
-        if _SECRET_NAME.search(name) or _RANDOM_WORD.fullmatch(value):
-            keep_secret(value)
-        if part := _SECRET_PART.search(value):
-            keep_secret(part[1] or part[2])
+from wakeloop.config.credentials import keep_credentials
 
 
 def _check_environment(table: dict[str, str]) -> dict[str, str]:

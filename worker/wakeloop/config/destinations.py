@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, SecretStr, field_validator, model_validator
 
-from wakeloop.config.values import Duration, LocalPath, Secret, Section
+from wakeloop.config.values import Duration, Headers, LocalPath, Secret, Section
 
 PLACE = "{target}"
 HOST = r"(?P<host>[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::(?P<port>[0-9]{1,5}))?"
@@ -50,7 +50,7 @@ class DestinationSettings(Section):
     timeout: Duration = 30
 
     secret: SigningSecret | None = None
-    headers: dict[str, Secret] = {}
+    headers: Headers = {}
     max_length: PositiveInt | None = None
     channel: str | None = Field(None, min_length=1)
     approvers: list[str] = []

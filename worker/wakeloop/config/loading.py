@@ -12,20 +12,22 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
+from wakeloop.config.credentials import keep_from_environment, keep_from_reference
 from wakeloop.config.settings import Settings
 from wakeloop.config.values import explain
 from wakeloop.errors import ConfigError, WakeloopError
-from wakeloop.redaction import keep_secret, redact
+from wakeloop.redaction import make_public, redact
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_SECRET_NAME = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+VARIABLE = re.compile(
+    r"\$(?P<escape>\$?)\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^{}]*))?\}"
+)
 
 
-def load_settings(path: str | Path | None = None) -> Settings:
+def load_settings(path: str | Path | None = None, *, dotenv: bool = True) -> Settings:
     """Read `path`, else $WAKELOOP_CONFIG, else ./wakeloop.toml, else use the defaults."""
     named = path or os.environ.get("WAKELOOP_CONFIG")
     file = Path(named or "wakeloop.toml").absolute()
-    load_environment(file.parent)
+    load_environment(file.parent, dotenv=dotenv)
     if not named and not file.exists():
         return Settings()
     try:
@@ -37,18 +39,22 @@ def load_settings(path: str | Path | None = None) -> Settings:
         ) from None
     except ValidationError as error:
         raise ConfigError(redact("\n".join(f"{file}: {p}" for p in explain(error)))) from None
+    for name in settings.runtime.not_secret:
+        make_public(_variable(name))
     return settings.read_from(file)
 
 
-def load_environment(folder: Path) -> None:
+def load_environment(folder: Path, *, dotenv: bool = True) -> None:
     """Add the folder's `.env` to the environment, where SDKs and tools look for their keys."""
-    if (file := folder / ".env").is_file():
+    given: dict[str, str | None] = {}
+    # python-dotenv's own switch also reaches a tool that loads the project, or makes an Agent.
+    wanted = dotenv and os.environ.get("PYTHON_DOTENV_DISABLED") != "1"
+    if wanted and (file := folder / ".env").is_file():
         with _reading(file):
-            for name, given in dotenv_values(file, encoding="utf-8-sig", interpolate=False).items():
-                os.environb.setdefault(name.encode(), (given or "").encode())  # In any locale.
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name):
-            keep_secret(value)
+            given = dotenv_values(file, encoding="utf-8-sig", interpolate=False)
+            for name, value in given.items():
+                os.environb.setdefault(name.encode(), (value or "").encode())  # In any locale.
+    keep_from_environment(os.environ, given)
 
 
 @contextmanager
@@ -86,19 +92,25 @@ def _reading(file: Path) -> Iterator[None]:
 
 
 def _expand(value: Any, file: Path, key: str = "") -> Any:
-    """Replace each ${NAME}. $${NAME} stands for the text ${NAME}."""
+    """Replace each ${NAME} and ${NAME:-default}. $${NAME} stands for the text ${NAME}."""
     if isinstance(value, dict):
         return {k: _expand(item, file, f"{key}.{k}".lstrip(".")) for k, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, file, key) for item in value]
 
     def look_up(match: re.Match[str]) -> str:
-        if match[1]:
+        if match["escape"]:
             return match[0][1:]
-        if not (found := os.environb.get(match[2].encode(), b"").decode(errors="replace")):
+        if found := _variable(match["name"]):
+            keep_from_reference(match["name"], found, key)
+            return found
+        if match["default"] is None:
             fix = f"Set it in the environment or in {file.with_name('.env')}."
             raise ConfigError(f"{file}: {key}: {match[0]} is unset or empty. {fix}")
-        keep_secret(found)
-        return found
+        return match["default"]
 
-    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+    return VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _variable(name: str) -> str:
+    return os.environb.get(name.encode(), b"").decode(errors="replace")

@@ -6,7 +6,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from wakeloop.config.children import Command, Environment, keep_credentials
+from wakeloop.config.children import Command, Environment
+from wakeloop.config.credentials import keep_credentials
 from wakeloop.config.values import Duration, Section
 
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from wakeloop.config.values import Duration, Secret, Section
+from wakeloop.config.values import Duration, Headers, Secret, Section
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 
@@ -36,7 +36,7 @@ class ModelSettings(Section):
     name: str = DEFAULT_MODEL
     base_url: str | None = None
     api_key: Secret | None = None
-    headers: dict[str, Secret] = Field(default_factory=dict)
+    headers: Headers = Field(default_factory=dict)
     max_tokens: PositiveInt | None = None
     window: PositiveInt | None = None
     effort: str | None = None

@@ -23,6 +23,7 @@ class RuntimeSettings(Section):
     lease: Duration = Field(30, ge=1)
     on_start: list[str] = []
     around_call: list[str] = []
+    not_secret: list[str] = []
 
 
 class Settings(Section):

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from wakeloop.config.credentials import keep_credentials
 from wakeloop.errors import suggest
 from wakeloop.redaction import keep_secret
 
@@ -75,11 +76,24 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
-def _register(secret: SecretStr) -> SecretStr:
+def _check_given(secret: SecretStr) -> SecretStr:
     if not secret.get_secret_value():
         raise ValueError("must not be empty.")
+    # Taken as it stands, it would be a secret that anybody can guess.
+    if re.fullmatch(r"\$[A-Z]+(_[A-Z0-9]+)*|\$\{.*\}", secret.get_secret_value()):
+        raise ValueError('to read a variable, write "${NAME}" or "${NAME:-default}".')
+    return secret
+
+
+def _register(secret: SecretStr) -> SecretStr:
     keep_secret(secret.get_secret_value())
     return secret
+
+
+def _register_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    """Not all of them: to mask "application/json" would spoil many a tool's result."""
+    keep_credentials((name, value.get_secret_value()) for name, value in headers.items())
+    return headers
 
 
 Duration = Annotated[float, Field(gt=0, le=_CENTURY), BeforeValidator(to_seconds)]
@@ -87,5 +101,7 @@ Duration = Annotated[float, Field(gt=0, le=_CENTURY), BeforeValidator(to_seconds
 
 Name = Annotated[str, AfterValidator(_check_name)]
 LocalPath = Annotated[Path, AfterValidator(_beside_config)]
-Secret = Annotated[SecretStr, AfterValidator(_register)]
+_Given = Annotated[SecretStr, AfterValidator(_check_given)]
+Secret = Annotated[_Given, AfterValidator(_register)]
+Headers = Annotated[dict[str, _Given], AfterValidator(_register_headers)]
 Priority = Literal["high", "normal", "low"]

@@ -1,7 +1,6 @@
 """Loads a project for a test, and leaves the process as it was found."""
 
 import os
-import re
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from wakeloop.config.loading import load_environment, load_settings
+from wakeloop.config.loading import VARIABLE, load_environment, load_settings
 from wakeloop.config.settings import Settings
 from wakeloop.errors import ConfigError
 
@@ -38,8 +37,7 @@ def loaded(config: Path, env: Mapping[str, str], *, live: bool) -> Iterator[Sett
         made_up = {name: value for name, value in _variables(file) if not os.environ.get(name)}
         os.environ.update(made_up, PYTHON_DOTENV_DISABLED="1")  # For tools that call load_dotenv.
         try:
-            with mock.patch("wakeloop.config.loading.dotenv_values", return_value={}):
-                yield load_settings(file)
+            yield load_settings(file, dotenv=False)
         except ConfigError as error:
             if made_up:
                 error.add_note(f"{', '.join(made_up)} had made-up values. Give your own in env=.")
@@ -66,7 +64,7 @@ def _variables(file: Path) -> Iterator[tuple[str, str]]:
 
 
 def _variables_in(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    """Each ${NAME}, with a value that its key accepts."""
+    """Each ${NAME} that has no default, with a value that its key accepts."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _variables_in(item, "redis" if name == "url" and "stream" in value else name)
@@ -75,5 +73,7 @@ def _variables_in(value: Any, key: str) -> Iterator[tuple[str, str]]:
             yield from _variables_in(item, key)
     elif isinstance(value, str):
         usual = "redis://example.invalid" if key == "redis" else _MADE_UP.get(key)
-        for found in re.finditer(r"(?<!\$)\$\{(\w+)\}", value):
-            yield found[1], usual if usual and found.start() == 0 else f"test-{found[1].lower()}"
+        for found in VARIABLE.finditer(value):
+            if not found["escape"] and found["default"] is None:
+                name = found["name"]
+                yield name, usual if usual and found.start() == 0 else f"test-{name.lower()}"

@@ -14,7 +14,10 @@ async def read_result(number: int, context: RunContext, page: PositiveInt = 1) -
     size = context.work.result_size() // 2  # Characters can take several bytes each.
     found = await context.work.journal.original(number, (page - 1) * size, size)
     if found is None:
-        raise ToolError(f"There is no result {number}.")
+        raise ToolError(
+            f"There is no result {number}. Only a [Cut: …] note gives a number to read. "
+            "Without one, you have seen everything: answer, or use another tool."
+        )
     text, length = found
     pages = max(-(-length // size), 1)
     if page > pages:
