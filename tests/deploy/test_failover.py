@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from collections import Counter
 from contextlib import ExitStack
 
@@ -57,6 +58,24 @@ def test_a_failover_under_load_loses_no_prompt_and_repeats_no_effect(
     assert kit.cli("audit", "verify").returncode == 0
 
 
+async def test_nothing_is_accepted_while_a_slow_failover_hangs_between_two_primaries(
+    new_group, kit
+):
+    group = new_group()
+    os.environ["WAKELOOP_REDIS_URL"] = group.url()
+    async with kit.app() as app:
+        before = await app.submit("Before.")
+        with group.half_failed_over():
+            for _ in ("on the old connection", "on a new one"):
+                with pytest.raises(StoreUnavailable, match="a failover is under way"):
+                    await app.submit("The old primary would drop this.")
+        await asyncio.to_thread(eventually, group.has_failed_over)
+        after = await app.submit("After.")
+        group.primary.process.kill()
+
+        assert [(await run.get()).status for run in (before, after)] == ["queued", "queued"]
+
+
 async def test_a_prompt_that_no_replica_has_is_lost_unless_the_url_asks_for_replicas(
     new_group, kit
 ):
@@ -90,3 +109,25 @@ def test_a_worker_follows_a_primary_that_steps_down(project, redis_server):
 
     assert api.result(api.submit("Hello."))["status"] == "succeeded"
     assert "worker.died" not in api.process.log.read_text()
+
+
+async def test_a_frozen_replica_holds_nothing_up_and_is_waited_for_once_it_is_back(new_group, kit):
+    group = new_group()
+    os.environ["WAKELOOP_REDIS_URL"] = group.url()
+    primary, replica = group.primary.client, group.replicas[0].process
+
+    async def replicas_awaited():
+        with primary.monitor() as monitor:
+            await app.submit("Hello.")
+            commands = (seen["command"].split() for seen in monitor.listen())
+            return next(int(words[1]) for words in commands if words[0] == "WAIT")
+
+    async with kit.app() as app:
+        assert await replicas_awaited() == 2
+        replica.send_signal(signal.SIGSTOP)
+        await app.submit("Accepted without it.")
+        assert await replicas_awaited() == 1
+        replica.send_signal(signal.SIGCONT)
+        _, written, _ = primary.role()
+        eventually(lambda: all(int(has) >= written for *_, has in primary.role()[2]))
+        assert await replicas_awaited() == 2

@@ -1,10 +1,12 @@
 """Real Redis servers with passwords and TLS, alone or under Sentinel."""
 
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from urllib.parse import quote, urlencode
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from support.processes import eventually, free_port
 from wakeloop.store.program import find_server
@@ -35,7 +37,8 @@ class Node:
         self.scheme = "rediss" if tls else "redis"
         place = f":{quote(password, safe='')}@127.0.0.1:{self.port}"
         self.url = f"{self.scheme}://{place}/0?{urlencode(self.query)}"
-        self.client = redis.Redis.from_url(self.url, decode_responses=True, protocol=2)
+        again = Retry(NoBackoff(), 3)  # Sentinel cuts the clients of each server that it changes.
+        self.client = redis.Redis.from_url(self.url, decode_responses=True, protocol=2, retry=again)
 
     def __enter__(self):
         self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
@@ -77,6 +80,19 @@ class Group:
         places = f"127.0.0.1:{free_port()},127.0.0.1:{self.sentinel.port}"
         account = f":{quote(PASSWORD, safe='')}"
         return f"{self.sentinel.scheme}+sentinel://{account}@{places}/main/1?{urlencode(query)}"
+
+    @contextmanager
+    def half_failed_over(self):
+        """A replica is promoted, and the sentinel, which would learn that from INFO, cannot."""
+        replicas = [replica.client for replica in self.replicas]
+        for replica in replicas:
+            replica.execute_command("ACL SETUSER default -info")
+        self.sentinel.client.sentinel_set("main", "failover-timeout", 120_000)
+        self.sentinel.client.execute_command("SENTINEL FAILOVER main")
+        eventually(lambda: any(replica.role()[0] == "master" for replica in replicas))
+        yield
+        for replica in replicas:
+            replica.execute_command("ACL SETUSER default +info")
 
     def has_failed_over(self):
         return self.sentinel.client.sentinel_master("main")["port"] != self.primary.port

@@ -13,25 +13,24 @@ from redis import exceptions
 
 from wakeloop.errors import StoreUnavailable
 from wakeloop.store.address import TIMEOUT, Address
+from wakeloop.store.replication import Ask, Replication
 from wakeloop.store.scripts import script
 
 T = TypeVar("T")
 Argument = bytes | str | int | float
 BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 pack: Callable[[Any], bytes] = hiredis.pack_command
-_REPLICA_MILLISECONDS = 2000
-_Pending = tuple[bytes, asyncio.Future[Any]]
 
 
 class Link:
     def __init__(self, address: Address) -> None:
         self.address, self.prefix = address, address.prefix
         self._connection = address.pool().make_connection()  # type: ignore[no-untyped-call]
-        is_replicated = address.replicas or address.primary
-        self._ask = self._ask_and_confirm if is_replicated else self._ask_primary
-        self._keeping_up = 0
+        self._ask: Ask = self._ask_primary
+        if address.replicas or address.primary:
+            self._ask = Replication(address, self._connection, self._ask_primary).ask
         self._loop = asyncio.get_running_loop()
-        self._pending: list[_Pending] = []
+        self._pending: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._sent_scripts: set[str] = set()
         self._sender: asyncio.Task[None] | None = None
 
@@ -62,7 +61,8 @@ class Link:
         try:
             while self._pending:
                 batch, self._pending = self._pending, []
-                for (_, reply), value in zip(batch, await self._exchange(batch), strict=True):
+                values = await self._exchange([command for command, _ in batch])
+                for (_, reply), value in zip(batch, values, strict=True):
                     if reply.cancelled():
                         continue
                     (reply.set_exception if isinstance(value, Exception) else reply.set_result)(
@@ -71,13 +71,14 @@ class Link:
         finally:
             self._sender = None
 
-    async def _exchange(self, batch: list[_Pending]) -> list[Any]:
+    async def _exchange(self, batch: list[bytes]) -> list[Any]:
         """A reply or an error for each command. A connection that was cut gets one more try."""
         replies: list[Any] = []
         try:
             try:
                 await self._ask(batch, replies)
             except exceptions.ConnectionError:
+                await self._connection.disconnect(nowait=True)
                 await asyncio.to_thread(self.address.revive)
                 await self._ask(batch, replies)
         except Exception as error:
@@ -86,11 +87,10 @@ class Link:
             replies += [StoreUnavailable(problem) for _ in batch[len(replies) :]]
         return replies
 
-    async def _ask_primary(self, batch: list[_Pending], replies: list[Any]) -> None:
+    async def _ask_primary(self, batch: list[bytes], replies: list[Any]) -> None:
         unanswered = batch[len(replies) :]
         async with asyncio.timeout(TIMEOUT):
-            packed = b"".join(command for command, _ in unanswered)
-            await self._connection.send_packed_command(packed, check_health=False)
+            await self._connection.send_packed_command(b"".join(unanswered), check_health=False)
             for _ in unanswered:
                 try:
                     replies.append(await self._connection.read_response())
@@ -98,41 +98,6 @@ class Link:
                     raise  # A failover: connect anew.
                 except exceptions.ResponseError as error:
                     replies.append(_translated(error))
-
-    async def _ask_and_confirm(self, batch: list[_Pending], replies: list[Any]) -> None:
-        """Nobody hears a reply until the replicas have it, so a failover takes none back.
-
-        Every replica that has kept up is waited for, as any of them may be the one promoted.
-        """
-        least = self.address.replicas
-        wanted, unused = max(least, self._keeping_up), self._loop.create_future()
-        count, mark, wait = (
-            (pack(command), unused)
-            for command in (
-                ("WAIT", 0, 1),
-                # WAIT covers what this connection wrote, and a repeated script may write nothing.
-                ("PUBLISH", f"{self.prefix}replicated", ""),
-                ("WAIT", wanted, _REPLICA_MILLISECONDS),
-            )
-        )
-        heard: list[Any] = []
-        await self._ask_primary([count, *batch, mark, wait], heard)
-        had_the_last, *answers, _, confirmed = heard
-        if isinstance(confirmed, Exception):
-            raise confirmed
-        self._keeping_up = confirmed if confirmed < wanted else max(confirmed, had_the_last)
-        if confirmed < wanted and await self._was_deposed():
-            await self._connection.disconnect(nowait=True)
-            raise exceptions.ConnectionError("another server has become the primary")
-        if confirmed < least:
-            raise StoreUnavailable(f"{confirmed} replicas answer, and the URL asks for {least}")
-        replies += answers
-
-    async def _was_deposed(self) -> bool:
-        """A primary goes on taking writes for some seconds after Sentinel has replaced it."""
-        if not (primary := self.address.primary):
-            return False
-        return await asyncio.to_thread(primary) != (self._connection.host, self._connection.port)
 
 
 def _translated(error: exceptions.ResponseError) -> Exception:

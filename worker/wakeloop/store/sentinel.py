@@ -1,8 +1,8 @@
 """Connections that ask Sentinel where the primary is, each time that they connect."""
 
 import asyncio
-import random
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,21 @@ import redis
 import redis.asyncio
 
 PORT = 26379
-_PATIENCE: dict[str, Any] = {"socket_connect_timeout": 1, "socket_timeout": 1}
+_OPTIONS: dict[str, Any] = {
+    "socket_connect_timeout": 1,
+    "socket_timeout": 1,
+    "decode_responses": True,
+}
+
+
+@dataclass(frozen=True)
+class _View:
+    """What one sentinel believes."""
+
+    primary: tuple[str, int]
+    epoch: int
+    is_up: bool
+    is_promoting: bool
 
 
 @dataclass(frozen=True)
@@ -20,20 +34,33 @@ class Sentinels:
     options: dict[str, Any] = field(repr=False)
 
     def primary(self) -> tuple[str, int]:
-        """It blocks. The order is random, so that one out-of-date sentinel cannot keep us wrong."""
-        problems = []
-        for host, port in random.sample(self.places, len(self.places)):
-            pool = redis.ConnectionPool(**self.options | _PATIENCE, host=host, port=port)
-            try:
-                with redis.Redis.from_pool(pool) as sentinel:
-                    state = sentinel.sentinel_master(self.service)
-                if not state["is_sdown"]:
-                    return state["ip"], state["port"]
-                problems.append(f"{host}:{port}: the primary is down")
-            except (redis.RedisError, OSError) as error:
-                problems.append(f"{host}:{port}: {error}")
-        said = "; ".join(sorted(problems))
+        """It blocks. All are asked, since only the one that leads a failover knows of it."""
+        with ThreadPoolExecutor() as threads:
+            asked = {place: threads.submit(self._view, *place) for place in self.places}
+        views = [answer.result() for answer in asked.values() if not answer.exception()]
+        if any(view.is_promoting for view in views):
+            raise redis.ConnectionError("a failover is under way")
+        best = max(views, key=lambda view: (view.epoch, view.is_up), default=None)
+        if best and best.is_up:
+            return best.primary
+        said = "; ".join(
+            f"{host}:{port}: {answer.exception() or 'the primary is down'}"
+            for (host, port), answer in asked.items()
+        )
         raise redis.ConnectionError(f"no sentinel names a primary for {self.service!r} ({said})")
+
+    def _view(self, host: str, port: int) -> _View:
+        pool = redis.ConnectionPool(**self.options | _OPTIONS, host=host, port=port)
+        with redis.Redis.from_pool(pool) as sentinel:
+            state = sentinel.sentinel_master(self.service)
+            # Until every replica follows the promoted one, `state` is still of the old primary.
+            primary = sentinel.execute_command("SENTINEL GET-MASTER-ADDR-BY-NAME", self.service)
+        return _View(
+            primary,
+            epoch=state["config-epoch"],
+            is_up=primary != (state["ip"], state["port"]) or not state["is_sdown"],
+            is_promoting=state.get("failover-state") == "wait_promotion",
+        )
 
 
 class _Following:
