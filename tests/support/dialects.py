@@ -10,7 +10,7 @@ import struct
 import zlib
 from itertools import pairwise
 
-from support import standin
+from support import standin_rules
 
 
 def halves(text):
@@ -68,7 +68,7 @@ class Anthropic(Dialect):
             yield {"type": "tool_use", "id": f"toolu_{n}", "name": name, "input": {}}, deltas
 
     def error(self, status, message):
-        kind = standin.ERRORS.get(status, "api_error")
+        kind = standin_rules.ERRORS.get(status, "api_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
 
     def violation(self, body):
@@ -80,7 +80,7 @@ class Anthropic(Dialect):
         if any(message["content"][-1]["type"] == "thinking" for message in body["messages"]):
             return "the final block in an assistant message cannot be thinking"
         unbound = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-        return standin.violation({"model": self.model, **body, "thinking": unbound})
+        return standin_rules.violation({"model": self.model, **body, "thinking": unbound})
 
 
 class Vertex(Anthropic):
