@@ -1,15 +1,14 @@
 """POSTs a delivery as JSON, signed by the Standard Webhooks scheme."""
 
 import os
-from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 import aiohttp
 from standardwebhooks.webhooks import Webhook
 
 from wakeloop.post.delivery.entries import Destination
 from wakeloop.post.delivery.message import Message, Undelivered
+from wakeloop.retry_after import seconds_to_wait
 from wakeloop.store.store import Store
 
 _ABOUT_THIS_BODY = 410, 413, 422  # Others may be mended at the receiver, such as a wrong secret.
@@ -46,9 +45,4 @@ def unreachable(error: aiohttp.ClientError) -> Undelivered:
 
 
 def retry_after(header: str | None) -> float:
-    """Seconds, from a number or a date."""
-    with suppress(ValueError, TypeError, OverflowError):
-        if header and header.isdecimal():
-            return float(header)
-        return (parsedate_to_datetime(header or "") - datetime.now(UTC)).total_seconds()
-    return 0
+    return seconds_to_wait(header) or 0
