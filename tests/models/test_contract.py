@@ -9,7 +9,7 @@ import pytest
 
 from support.conversation import SCHEMA, answered, ask, user
 from support.dialects import DIALECTS
-from support.providers import KEY, Answer, provider_server
+from support.providers import KEY, Answer, Raw, provider_server
 from wakeloop.messages import Media, Message, Opaque, Text, ToolCall, ToolResult, text_of
 from wakeloop.models.base import Prefix
 
@@ -46,6 +46,15 @@ async def test_text_is_passed_on_at_once_and_cancelling_hangs_up(server, model):
     attempt.cancel()
     with pytest.raises(asyncio.CancelledError):
         await attempt
+    await server.hung_up.wait()
+
+
+async def test_a_whole_reply_is_kept_though_its_stream_stays_open(server, model, monkeypatch):
+    monkeypatch.setattr("wakeloop.models.streams._LINGER_SECONDS", 0.05)
+    whole = b"".join(map(server.dialect.frame, server.dialect.events(Answer())))
+    server.script.append(Raw([whole], ending="hang"))
+    reply = await ask(model)
+    assert (reply.blocks, reply.usage.output_tokens) == ([Text("Done.")], 20)
     await server.hung_up.wait()
 
 

@@ -8,9 +8,10 @@ import pytest
 from support.conversation import PREFIX, answered, ask, failure_of, user
 from support.dialects import chat_chunk, gemini_chunk, sse
 from support.model import stand_in
-from support.providers import Answer, Raw
+from support.providers import Answer, Failure, Raw
 from wakeloop.messages import Message, Opaque, Text, ToolCall, Usage, text_of
 from wakeloop.models.base import Prefix
+from wakeloop.models.message_batches import MessageBatches
 
 anthropic = pytest.mark.parametrize("prefix", ["anthropic"])
 openai = pytest.mark.parametrize("prefix", ["openai"])
@@ -90,6 +91,20 @@ async def test_a_local_servers_unsigned_thinking_is_not_sent_on(server, model):
     thought = Opaque("anthropic", {"type": "thinking", "thinking": "Hmm.", "signature": ""})
     await ask(model, user("Hello"), Message("assistant", [thought, Text("Hi")]), user("Bye"))
     assert b"Hmm." not in server.last.raw
+
+
+@anthropic
+async def test_one_unreadable_result_does_not_hold_up_the_rest_of_a_batch(server, model):
+    def line(name, arguments):
+        call = {"type": "tool_use", "id": "a", "name": "f", "input": {"n": arguments}}
+        message = {"content": [call], "stop_reason": "tool_use"}
+        return json.dumps({"custom_id": name, "result": {"type": "succeeded", "message": message}})
+
+    too_deep = json.loads("[" * 200 + "]" * 200)
+    server.model_info = Failure(200, f"{line('deep', too_deep)}\n{line('plain', 1)}\n")
+    deep, plain = [answer async for answer in MessageBatches(model).answers("batch")]
+    assert (deep.request, deep.reply, deep.fault) == ("deep", None, "outage")
+    assert plain.reply.blocks == [ToolCall("a", "f", {"n": 1})]
 
 
 async def test_steps_read_the_cache_and_sessions_share_the_prefix(make):
@@ -173,6 +188,16 @@ async def test_a_servers_own_fields_go_back_to_that_model_alone(server, model, m
     assert [call.get("extra_content") for call in sent] == [extra, None]
     await ask(make(**server.settings(name="openai:other")), *history)
     assert b"extra_content" not in server.last.raw
+
+
+@openai
+@pytest.mark.parametrize("completion", [20, 5])
+async def test_reasoning_is_billed_once_whether_or_not_the_completion_holds_it(
+    server, model, completion
+):
+    usage = {"prompt_tokens": 100, "completion_tokens": completion, "total_tokens": 120}
+    server.script.append(stream(chat_chunk("stop", content="Hi") | {"usage": usage}))
+    assert (await ask(model)).usage == Usage(100, 20)
 
 
 @openai

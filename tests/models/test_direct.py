@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
@@ -13,19 +14,25 @@ from wakeloop.models.registry import create_model
 _PER_CALL = {"accept-encoding", "connection", "idempotency-key", "x-stainless-retry-count"}
 
 
-async def test_the_direct_line_sends_what_the_sdk_would_and_a_proxy_is_honoured():
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"X-Team": "t"},
+        {"Authorization": "Bearer the-gateways-own"},
+        {"authorization": "Bearer the-gateways-own", "Anthropic-Version": "2023-06-01"},
+    ],
+)
+async def test_the_direct_line_sends_what_the_sdk_would_and_a_proxy_is_honoured(headers):
     seen = []
 
     async def refuse(request):
-        headers = {name.lower(): value for name, value in request.headers.items()}
+        headers = {name.lower(): request.headers.getall(name) for name in request.headers}
         fixed = {k: v for k, v in headers.items() if k not in _PER_CALL and "timeout" not in k}
         seen.append((request.raw_path, fixed, await request.read()))
         return web.Response(status=502, text="<html>Bad gateway</html>")
 
     async def fault(url):
-        model = create_model(
-            ModelSettings(base_url=url, api_key="a-test-key", headers={"X-Team": "t"})
-        )
+        model = create_model(ModelSettings(base_url=url, api_key="a-test-key", headers=headers))
         try:
             await model.reply(Request(Prefix("", []), [Message("user", [Text("Hi")])], 9), print)
         except ModelError as error:

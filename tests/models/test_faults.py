@@ -8,7 +8,7 @@ import pytest
 
 from support.conversation import ask, failure_of
 from support.processes import free_port
-from support.providers import KEY, Answer, Failure
+from support.providers import KEY, Answer, Failure, provider_server
 
 FAULTS = {
     "invalid": [400, 404, 422],
@@ -44,7 +44,8 @@ async def test_retry_after_is_read_in_both_forms(server, model):
         return (await failure_of(model)).retry_after
 
     assert await wait_for("7") == 7
-    assert 80_000 < await wait_for(formatdate(time.time() + 86_400, usegmt=True)) <= 86_400
+    assert 2000 < await wait_for(formatdate(time.time() + 3000, usegmt=True)) <= 3000
+    assert await wait_for("1800000000") == 3600
     assert await wait_for("-3") == 0
     assert await wait_for("soon") is await wait_for("inf") is None
 
@@ -181,3 +182,34 @@ async def test_a_missing_region_names_the_variable_to_set(server, make, variable
     error = await failure_of(make(**server.settings() | {"options": {}}))
     assert error.fault == "auth"
     assert variable in str(error)
+
+
+async def test_a_redirect_takes_no_key_or_prompt_to_another_server(server, model):
+    async with provider_server(server.prefix) as other:
+        target = other.url.removesuffix(other.dialect.root) + other.dialect.path
+        server.model_info = moved = Failure(307, "Moved", {"Location": target})
+        server.script.append(moved)
+        await model.capacity()
+        error = await failure_of(model)
+    assert (other.lookups, other.requests) == (0, [])
+    assert error.fault == "auth"  # It holds the runs, and is not taken for a deleted batch.
+    assert "base_url" in str(error)
+
+
+async def test_a_gateways_error_is_read_whatever_its_body(server, model):
+    for body in (b"", b"upstream timed out", b"Passerelle d\xe9faillante", b"[]"):
+        for kind in ("application/json", "text/html; charset=utf-8"):
+            server.script.append(Failure(502, body, {"Content-Type": kind}))
+            assert (await failure_of(model)).fault == "outage"
+
+
+async def test_a_badly_pasted_secret_is_a_fault_of_the_key(server, make):
+    for secret in ("pasted\u200b-secret", "pasted\n-secret"):
+        for setting in ({"api_key": secret}, {"headers": {"x-gateway-key": secret}}):
+            error = await failure_of(make(**server.settings(**setting)))
+            assert error.fault == "auth"
+            assert "pasted" not in str(error)
+    server.script.append(Failure(401, server.dialect.error(401, "Wrong key: from-a-file")))
+    error = await failure_of(make(**server.settings(headers={"x-gateway-key": "from-a-file\n"})))
+    assert "Wrong key: [secret]" in str(error)
+    assert [seen.headers["x-gateway-key"] for seen in server.requests] == ["from-a-file"]

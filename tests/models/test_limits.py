@@ -5,6 +5,7 @@ import asyncio
 import genai_prices
 import pytest
 
+from support.conversation import ask
 from support.providers import Failure
 from wakeloop.messages import Usage
 from wakeloop.models import hosted
@@ -48,6 +49,15 @@ async def test_a_guess_made_during_an_outage_is_not_kept(server, model):
     assert (await model.capacity()).window == 1_000_000
     server.model_info = {"max_input_tokens": 20_000}
     assert (await model.capacity()).window == 20_000
+
+
+@anthropic
+async def test_a_gateway_that_only_serves_replies_is_not_asked_at_every_step(server, model):
+    server.model_info = Failure(403, "Only /v1/messages is allowed")
+    for _ in range(4):
+        await model.capacity()
+        await ask(model)
+    assert server.lookups == 2
 
 
 async def test_a_silent_server_or_a_missing_key_still_gives_limits(make, monkeypatch):

@@ -17,7 +17,8 @@ def examples(language):
 
 
 def test_the_settings_are_accepted_and_have_prices():
-    agents = [tomllib.loads(example)["agents"]["triage"] for example in examples("toml")]
+    filled = [example.replace("${TRIAGE_KEY}", "made-up-key") for example in examples("toml")]
+    agents = [tomllib.loads(example)["agents"]["triage"] for example in filled]
     tables = [table for agent in agents for table in agent.values()]
     models = [create_model(ModelSettings.model_validate(table)) for table in tables]
     assert len({model.provider for model in models}) == 5

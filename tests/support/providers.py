@@ -44,6 +44,7 @@ class Raw:
     """The chunks of a stream, each written by itself."""
 
     chunks: list[bytes]
+    ending: str = "whole"
 
 
 @dataclass
@@ -96,7 +97,7 @@ class ProviderServer:
         answer = self.script.popleft() if self.script else Answer()
         if isinstance(answer, Failure):
             return _failure(answer)
-        ending = getattr(answer, "ending", "whole")
+        ending = answer.ending
         if ending == "unanswered":
             request.transport.close()
             return web.Response()
@@ -128,8 +129,8 @@ class ProviderServer:
 
 
 def _failure(failure):
-    if isinstance(failure.body, str):
-        return web.Response(text=failure.body, status=failure.status, headers=failure.headers)
+    if isinstance(failure.body, str | bytes):
+        return web.Response(body=failure.body, status=failure.status, headers=failure.headers)
     return web.json_response(failure.body, status=failure.status, headers=failure.headers)
 
 

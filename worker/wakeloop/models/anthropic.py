@@ -117,7 +117,9 @@ class AnthropicModel(ClaudeModel):
         if not (client.credentials or getproxies().keys() - {"no"}):
             from wakeloop.models.direct import DirectLine
 
-            headers = client.default_headers | client.auth_headers
+            # As in the SDK, the model's own headers replace others of any letter case.
+            layers = client.default_headers, self.headers
+            headers = {name.lower(): value for layer in layers for name, value in layer.items()}
             self._line = DirectLine(str(client.base_url.join("v1/messages")), headers)
         return client
 

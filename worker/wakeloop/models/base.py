@@ -74,7 +74,7 @@ class ModelError(WakeloopError):
 
     outage      a server or network error, or a broken stream: try again
     rate_limit  wait for `retry_after` seconds
-    auth        a missing or refused key, or no credit: only a person can help
+    auth        a missing or refused key, no credit, or a redirect: only a person can help
     overflow    the request is too long: compact. `window` is the real size, if it was given
     invalid     this request will never work
     """

@@ -48,8 +48,7 @@ class BedrockModel(ClaudeModel):
             **self.payload(request),
         )
         async with events:
-            async for event in events:
-                reader.feed([event])
+            await reader.follow(aiter(events), lambda event: [event])
 
     def explain(self, error: Exception) -> ModelError | None:
         from botocore.eventstream import ParserError  # type: ignore[import-untyped]

@@ -17,7 +17,11 @@ def pool_options() -> dict[str, Any]:
 
     # Zero lifts the cap on connections; None would leave aiohttp's own, which is 100.
     limits = httpx2.Limits(max_connections=0, keepalive_expiry=IDLE_SECONDS)
-    return {"limits": limits, "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS)}
+    return {
+        "limits": limits,
+        "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        "follow_redirects": False,  # They would carry secret headers and prompts to another host.
+    }
 
 
 async def open_stream(send: Callable[[], Awaitable[Response]]) -> Response:

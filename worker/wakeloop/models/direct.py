@@ -35,7 +35,7 @@ class DirectLine:
             async with response:
                 if response.status != 200:
                     raise refusal(response.status, _parsed(await response.read()), response.headers)
-                await reader.read_chunks(response.content.iter_any())
+                await reader.read_chunks(response.content.iter_any(), response.content.at_eof)
         except aiohttp.ClientError as error:
             raise unreachable(error) from None
 

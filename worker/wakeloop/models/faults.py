@@ -1,20 +1,23 @@
 """Reads every provider's errors as one of the faults that the agent loop acts on."""
 
 import json
-import math
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from wakeloop.models.base import Fault, ModelError
 from wakeloop.redaction import redact
+from wakeloop.retry_after import seconds_to_wait
 from wakeloop.text import clean, clip
 
 _LONGEST_MESSAGE = 1000
-_HINTS = {401: " (check the key)", 404: " (check the model's name and base_url)"}
+_LONGEST_WAIT_SECONDS = 3600  # One wild header must not hold every run of a model for good.
+_REDIRECTS = range(300, 400)
+_HINTS = {
+    **dict.fromkeys(_REDIRECTS, " (redirects are not followed: check base_url)"),
+    401: " (check the key)",
+    404: " (check the model's name and base_url)",
+}
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -103,7 +106,7 @@ def _status_of(error: dict[str, Any]) -> int:
 
 
 def _fault(status: int, evidence: str) -> Fault:
-    if status in (401, 402, 403) or _NEEDS_A_PERSON.search(evidence):
+    if status in (401, 402, 403) or status in _REDIRECTS or _NEEDS_A_PERSON.search(evidence):
         return "auth"
     if status == 429:
         return "rate_limit"
@@ -116,9 +119,5 @@ def _fault(status: int, evidence: str) -> Fault:
 
 def _retry_after(headers: Mapping[str, str], evidence: str) -> float | None:
     delay = _RETRY_DELAY.search(evidence)
-    value = headers.get("retry-after") or (delay[1] if delay else "")
-    with suppress(ValueError):
-        return max(float(value), 0) if math.isfinite(float(value)) else None
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
-    return None
+    seconds = seconds_to_wait(headers.get("retry-after") or (delay[1] if delay else None))
+    return seconds and min(seconds, _LONGEST_WAIT_SECONDS)

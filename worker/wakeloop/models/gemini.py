@@ -1,5 +1,6 @@
 """Gemini through Google's developer API."""
 
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,12 @@ class GeminiModel(HostedModel["Client"]):
             raise self.missing_key()
         # Without retry options, the SDK sleeps and tries a failed connection again.
         once = types.HttpRetryOptions(attempts=1)
-        http = types.HttpOptions(base_url=self.base_url, headers=self.headers, retry_options=once)
+        http = types.HttpOptions(
+            base_url=self.base_url,
+            headers=self.headers,
+            retry_options=once,
+            async_client_args={"allow_redirects": False},  # The key would go along.
+        )
         return Client(vertexai=False, api_key=self.key, http_options=http)
 
     async def disconnect(self, client: "Client") -> None:
@@ -58,8 +64,9 @@ class GeminiModel(HostedModel["Client"]):
             model=self.name, contents=list(contents), config=config
         )
         wanted = {"candidates", "usage_metadata", "prompt_feedback"}
-        async for chunk in chunks:
-            reader.feed([chunk.model_dump(mode="json", include=wanted, exclude_none=True)])
+        await reader.follow(
+            chunks, lambda chunk: [chunk.model_dump(mode="json", include=wanted, exclude_none=True)]
+        )
 
     def _config(self, request: Request) -> "GenerateContentConfig":
         from google.genai import types
@@ -96,6 +103,5 @@ class GeminiModel(HostedModel["Client"]):
             return refusal(error.code, error.details, getattr(error.response, "headers", None))
         if isinstance(error, aiohttp.ClientError):
             return unreachable(error)
-        if isinstance(error, errors.UnknownApiResponseError | ValidationError | UnicodeDecodeError):
-            return malformed(error)
-        return None
+        unreadable = errors.UnknownApiResponseError, json.JSONDecodeError, UnicodeDecodeError
+        return malformed(error) if isinstance(error, (*unreadable, ValidationError)) else None

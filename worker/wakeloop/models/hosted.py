@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from wakeloop.config.credentials import keep_credentials
 from wakeloop.config.models import ModelSettings
 from wakeloop.errors import ConfigError
 from wakeloop.messages import Usage
@@ -56,10 +57,14 @@ class HostedModel(Model, Generic[Client]):
             )
         self.options = dict(settings.options)
         self.placement = {k: self.options.pop(k) for k in self.client_options if k in self.options}
-        self.headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
+        self.headers = {
+            k: value.get_secret_value().strip() for k, value in settings.headers.items()
+        }
+        keep_credentials(self.headers.items())  # Stripped, as a server would quote them.
         self._client: Client | None = None
         self._capacity: Capacity | None = None
         self._lookup: asyncio.Task[Capacity] | None = None
+        self._has_replied = False
 
     @abstractmethod
     def connect(self) -> Client:
@@ -88,8 +93,17 @@ class HostedModel(Model, Generic[Client]):
     @property
     def client(self) -> Client:
         if self._client is None:
+            self._check_headers()
             self._client = self.connect()
         return self._client
+
+    def _check_headers(self) -> None:
+        """An SDK's own error for these would fail every waiting run, where a wrong key holds it."""
+        values = {f"header {name!r}": value for name, value in self.headers.items()}
+        for place, value in {"API key": self.key or "", **values}.items():
+            if not (value.isascii() and value.isprintable()):
+                problem = "holds a line break or another character that is not printable ASCII"
+                raise failure("auth", f"the {place} {problem}. Copy it again.")
 
     @property
     def base_url(self) -> str | None:
@@ -130,6 +144,7 @@ class HostedModel(Model, Generic[Client]):
             if not reader.complete:  # A connection that drops after the last event loses nothing.
                 known.args, known.usage = (f"{self.settings.name}: {known}",), reader.usage
                 raise known from None  # The SDK's own error may quote the key.
+        self._has_replied = True
         return reader.reply()
 
     def _known(self, error: Exception) -> ModelError | None:
@@ -155,7 +170,7 @@ class HostedModel(Model, Generic[Client]):
         window = self.settings.window or window or self._listed_window() or self.usual.window
         generous = min(self.usual.max_tokens, longest or window, max(window // 4, 1))
         capacity = Capacity(window, self.settings.max_tokens or generous)
-        if settled:
+        if settled or self._has_replied:  # A gateway may pass on replies and nothing else.
             self._capacity = capacity
         return capacity
 

@@ -5,11 +5,12 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any, NamedTuple
 
+from wakeloop.errors import InvalidInput
 from wakeloop.messages import Usage
 from wakeloop.models.anthropic import AnthropicModel
 from wakeloop.models.base import BatchAnswer, ModelError, Request
 from wakeloop.models.faults import failure, refusal
-from wakeloop.models.streams import Json
+from wakeloop.models.streams import Json, malformed
 from wakeloop.text import clean_value
 
 _PRICE = 0.5
@@ -90,15 +91,18 @@ class MessageBatches:
         return self._model.client.with_options(timeout=_TIMEOUT_SECONDS).messages.batches
 
     def _answer(self, line: bytes) -> BatchAnswer:
-        entry = clean_value(json.loads(line))
-        name, result = entry["custom_id"], entry["result"]
+        entry = json.loads(line)
+        name = entry["custom_id"]
         try:
+            result = clean_value(entry["result"])
             if result["type"] == "errored":
                 raise refusal(None, result["error"])
             if result["type"] != "succeeded":
                 raise failure("outage", f"the provider's batch left it {result['type']}.")
             reader = self._model.reader(lambda _: None)
             reader.feed(_as_events(result["message"]))
+        except InvalidInput as error:
+            return BatchAnswer.failed(name, malformed(error))
         except ModelError as error:
             return BatchAnswer.failed(name, error)
         reply = reader.reply()

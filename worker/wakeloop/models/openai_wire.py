@@ -102,9 +102,11 @@ class ChatReader(Reader):
             raise refusal(None, event)
         if usage := event.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
+            prompt, total = usage.get("prompt_tokens") or 0, usage.get("total_tokens") or 0
             self.usage = Usage(
-                usage.get("prompt_tokens") or 0,
-                usage.get("completion_tokens") or 0,
+                prompt,
+                # xAI bills reasoning as output, yet counts it only in the total.
+                max(usage.get("completion_tokens") or 0, total - prompt),
                 details.get("cached_tokens") or 0,
                 details.get("cache_write_tokens") or 0,
             )

@@ -1,10 +1,12 @@
 """Reads a streamed reply. Every token passes through here, so it does little per event."""
 
+import asyncio
 import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
     import httpx2
 
 Json = dict[str, Any]
+Piece = TypeVar("Piece")
 
+_LINGER_SECONDS = 10
 _DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 _decode = msgspec.json.Decoder().decode
 
@@ -58,14 +62,41 @@ class Reader(ABC):
         finally:
             await response.aclose()
 
-    async def read_chunks(self, chunks: AsyncIterator[bytes]) -> None:
-        """Take server-sent events up to the end of the body, so the connection can be reused."""
+    async def read_chunks(
+        self, chunks: AsyncIterator[bytes], at_end: Callable[[], bool] | None = None
+    ) -> None:
+        """Take server-sent events."""
         rest = b""
-        async for chunk in chunks:
+
+        def events_of(chunk: bytes) -> Iterable[Json]:
+            nonlocal rest
             *frames, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
-            self.feed(_events(frames))
+            return _events(frames)
+
+        await self.follow(chunks, events_of, at_end)
         if rest:
             self.feed(_events([rest]))
+
+    async def follow(
+        self,
+        pieces: AsyncIterator[Piece],
+        events_of: Callable[[Piece], Iterable[Json]],
+        at_end: Callable[[], bool] | None = None,
+    ) -> None:
+        """Read past the reply, for late usage and so that the connection can be reused.
+
+        A stream that then stays open is left, since the reply is whole and paid for.
+        `at_end` spares the timer for that when the body is known to be over.
+        """
+        async for piece in pieces:
+            self.feed(events_of(piece))
+            if self.complete:
+                break
+        if self.complete and not (at_end and at_end()):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    async for piece in pieces:
+                        self.feed(events_of(piece))
 
 
 def malformed(error: Exception) -> ModelError:
