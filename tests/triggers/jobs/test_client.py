@@ -7,8 +7,10 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
-from support.processes import eventually
+from support.processes import eventually, free_port
 from support.project import TOKEN
 from wakeloop import AsyncClient, Attachment, Client
 from wakeloop.client import AccessDenied, ServerUnavailable
@@ -27,6 +29,29 @@ def test_bad_settings_are_explained_without_their_secrets():
         with pytest.raises(ConfigError) as refusal:
             Client(url, token)
         assert "hush" not in str(refusal.value)
+
+
+def test_a_slip_that_would_reach_the_wrong_runs_is_refused_before_any_request():
+    with Client(f"http://127.0.0.1:{free_port()}", TOKEN, patience=0) as client:
+        for one_job in ("A run for each letter?", {"prompt": "A run for each key?"}):
+            with pytest.raises(InvalidInput, match="list"):
+                client.submit_batch(one_job)
+        with pytest.raises(InvalidInput, match="Did you mean 'session'"):
+            client.runs(sesion="s")
+
+
+async def test_results_that_end_in_half_a_line_go_on():
+    """A proxy may end a response cleanly although the server broke off."""
+    lines = [b'{"line":%d,"status":"queued"}\n' % number for number in (1, 2, 3)]
+
+    async def results(request):
+        after = int(request.query["after"])
+        return web.Response(body=b"".join(lines[after:]) if after else lines[0] + lines[1][:9])
+
+    app = web.Application()
+    app.router.add_get("/v1/batches/b/results", results)
+    async with TestServer(app) as server, AsyncClient(str(server.make_url("")), TOKEN) as client:
+        assert [result.line async for result in client.batch("b").results()] == [1, 2, 3]
 
 
 def test_runs_approvals_batches_errors_threads_and_forks(project, model, client_of):

@@ -1,7 +1,7 @@
 """The client's logic, which the blocking client shares."""
 
 import secrets
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -10,7 +10,10 @@ from wakeloop.batches import BatchPage
 from wakeloop.client.connection import Connection, encode
 from wakeloop.client.handles import AsyncRemoteBatch, AsyncRemoteRun, path_of
 from wakeloop.client.transports import Suspending
+from wakeloop.errors import InvalidInput, suggest
 from wakeloop.runs import Approval, Run, RunPage
+
+_RUN_FILTERS = {"session", "status", "agent", "tenant", "batch", "q", "id_prefix"}
 
 
 class _Approvals(msgspec.Struct):
@@ -52,6 +55,8 @@ class AsyncClient:
         self, /, *, cursor: str | None = None, size: int = 50, **by: str | None
     ) -> RunPage:
         """Newest first, by session, status, agent, tenant or batch. `cursor` is a page's `next`."""
+        if unknown := min(by.keys() - _RUN_FILTERS, default=None):  # It would match every run.
+            raise InvalidInput(f"Runs have no filter {unknown!r}. {suggest(unknown, _RUN_FILTERS)}")
         query = by | {"cursor": cursor, "limit": size}
         page: RunPage = await self._connection.call("GET", "/v1/runs", RunPage, query=query)
         return page
@@ -83,6 +88,8 @@ class AsyncClient:
         cap: float | None = None,
     ) -> AsyncRemoteBatch:
         """Any number of texts or jobs. A repeated key completes the batch and doubles nothing."""
+        if isinstance(prompts, str | bytes | Mapping):  # Each letter or key would be a run.
+            raise InvalidInput("A batch takes a list of jobs. For one job, use submit.")
         batch = await self.open_batch(key=key, deliver=deliver, tenant=tenant, name=name, cap=cap)
         await batch.add(enumerate(prompts, 1))
         await batch.close()

@@ -105,6 +105,8 @@ class Connection:
                 *whole, rest = (rest + chunk).split(b"\n")
                 for line in whole:
                     yield line
+        if rest:  # A proxy may end a response cleanly although the server broke off.
+            raise ServerUnavailable(f"The answer from {self._url} broke off.")
 
     async def _exchange(
         self,
