@@ -1,10 +1,13 @@
 """/healthz and /readyz, which need no token and say nothing about the work; status and metrics."""
 
-from fastapi import FastAPI, Request, Response
+from typing import Annotated
+
+from fastapi import FastAPI, Query, Request, Response
 
 from wakeloop.errors import StoreUnavailable
 from wakeloop.store.fleet import FleetStatus
 from wakeloop.store.inspection import server_info
+from wakeloop.store.queue_ages import KEPT_DAYS, QueueAges, QueueHistory
 from wakeloop.store.usage import Ledger
 from wakeloop.usage import UsageTotals
 from wakeloop_triggers.api.access import Reader
@@ -17,6 +20,7 @@ class Health(Service):
         http.get("/healthz", tags=["health"], **documented(dict[str, str]))(self.is_alive)
         http.get("/readyz", tags=["health"], **documented(dict[str, str]))(self.is_ready)
         http.get("/v1/status", tags=["health"], **documented(FleetStatus))(self.status)
+        http.get("/v1/status/history", tags=["health"], **documented(QueueHistory))(self.history)
         text = documented(str, media_type="text/plain")
         http.get("/metrics", tags=["health"], **text)(self.metrics)
 
@@ -40,8 +44,15 @@ class Health(Service):
         caller.require_no_tenant()
         return reply(await self._status())
 
+    async def history(
+        self, caller: Reader, days: Annotated[int, Query(ge=1, le=KEPT_DAYS)] = 2
+    ) -> Response:
+        """The longest wait in each queue, by the hour, over all tenants."""
+        caller.require_no_tenant()
+        return reply(await QueueAges(self.app.store.link).history(days))
+
     async def metrics(self, caller: Reader) -> Response:
-        """The same and more, for Prometheus."""
+        """The status and more, for Prometheus."""
         from wakeloop_triggers.api.metrics import MEDIA_TYPE, Metrics
 
         caller.require_no_tenant()

@@ -12,6 +12,7 @@ from wakeloop.post.audit.archives import ArchiveError
 from wakeloop.post.delivery.sender import Sender
 from wakeloop.post.logs import log
 from wakeloop.post.retention import Retention
+from wakeloop.store.queue_ages import QueueAges
 from wakeloop.store.store import Store
 
 Chore = Callable[[], Awaitable[object]]
@@ -45,6 +46,7 @@ async def upkeep(settings: Settings, store: Store) -> AsyncIterator[None]:
         (0.25, Rescuer(store).sweep),
         (0.5, archiver.in_turn),
         (5, lambda: asyncio.to_thread(store.address.revive)),
+        (10, QueueAges(store.link).sample),
     ]
     if keep := settings.retention.keep:
         retention = Retention(settings, store)

@@ -10,9 +10,9 @@ import msgspec
 
 from wakeloop.runs import Status
 from wakeloop.store import records
-from wakeloop.store.address import celery_queue
 from wakeloop.store.link import Link
 from wakeloop.store.outbox import Outbox
+from wakeloop.store.queue_ages import Backlog, backlogs
 
 _STATUSES: tuple[str, ...] = typing.get_args(Status)
 
@@ -74,13 +74,17 @@ class Fleet:
     async def status(self, queues: Iterable[str] = ()) -> FleetStatus:
         """`queues` are listed even if nothing has used them yet."""
         outbox = Outbox(self._link)
-        (enrolled, lanes, holds, counts, approvals, audit), pending, failed = await asyncio.gather(
-            self._link.run("status", *_STATUSES), outbox.count("pending"), outbox.count("failed")
+        fleet, (now, waiting), pending, failed = await asyncio.gather(
+            self._link.run("status", *_STATUSES),
+            backlogs(self._link),
+            outbox.count("pending"),
+            outbox.count("failed"),
         )
+        enrolled, holds, counts, approvals, audit = fleet
         workers = sorted((_worker(*entry) for entry in enrolled), key=lambda each: each.name)
         return FleetStatus(
             workers,
-            _queues(queues, lanes, workers),
+            _queues(queues, waiting, now, workers),
             dict(zip(_STATUSES, counts, strict=True)),
             [
                 HoldStatus(name.decode(), reason.decode(), runs, at and records.moment(at))
@@ -100,14 +104,11 @@ def _worker(entry: bytes, consuming: int) -> WorkerStatus:
 
 
 def _queues(
-    named: Iterable[str], lanes: list[tuple[bytes, int, int]], workers: list[WorkerStatus]
+    named: Iterable[str], waiting: dict[str, Backlog], now: int, workers: list[WorkerStatus]
 ) -> list[QueueStatus]:
     served = [name for worker in workers if worker.consuming for name in worker.queues]
-    queues = {name: QueueStatus(name, workers=served.count(name)) for name in (*named, *served)}
-    for lane, depth, age in lanes:
-        if depth:
-            name = lane.decode().removeprefix(celery_queue("")).partition(":")[0]
-            queue = queues.setdefault(name, QueueStatus(name))
-            queue.depth += depth
-            queue.oldest_seconds = max(queue.oldest_seconds, age / 1000)
-    return [queues[name] for name in sorted(queues)]
+    queues = dict.fromkeys((*named, *served), Backlog(0, now)) | waiting
+    return [
+        QueueStatus(name, depth, (now - since) / 1000, served.count(name))
+        for name, (depth, since) in sorted(queues.items())
+    ]

@@ -1,21 +1,14 @@
--- The fleet at one moment. Its cost grows with workers, queues and holds, but not with runs.
+-- The fleet at one moment. Its cost grows with workers and holds, but not with runs.
 -- Arguments: the statuses to count.
--- Returns the workers as {description, 1 if consuming}, the lanes as {name, depth, age in ms},
+-- Returns the workers as {description, 1 if consuming},
 -- the holds as {name, reason, runs, time of the next try}, the counts of the statuses,
 -- the open approvals, and the audit items that wait with the age of the oldest.
-local workers, lanes, holds, counts = {}, {}, {}, {}
+local workers, holds, counts = {}, {}, {}
 
 for _, process in ipairs(call('ZRANGEBYSCORE', prefix .. 'processes', now, '+inf')) do
   local about = call('GET', prefix .. 'worker:' .. process)
   local consuming = tonumber(call('ZSCORE', prefix .. 'workers', process) or 0) > now
   if about then table.insert(workers, {about, consuming and 1 or 0}) end
-end
-
-for _, lane in ipairs(call('SMEMBERS', prefix .. 'lanes')) do
-  local depth = call('ZCARD', prefix .. 'ready:' .. lane)
-  local oldest = depth > 0 and call('LINDEX', prefix .. lane, -1) or ''
-  local sent = string.match(oldest, '"delivery_tag": ?"%d+%-(%d+)"') or now
-  table.insert(lanes, {lane, depth, now - sent})
 end
 
 local reasons = call('HGETALL', prefix .. 'holds')
@@ -29,4 +22,4 @@ for n = 2, #ARGV do counts[n - 1] = call('ZCARD', prefix .. 'runs:status:' .. AR
 
 local written = string.match(call('LINDEX', prefix .. 'audit', 0) or '', '^%d+') or now
 local backlog = {call('LLEN', prefix .. 'audit'), now - written}
-return {workers, lanes, holds, counts, call('ZCOUNT', prefix .. 'approvals', now, '+inf'), backlog}
+return {workers, holds, counts, call('ZCOUNT', prefix .. 'approvals', now, '+inf'), backlog}
