@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+from support.processes import eventually
 from support.project import TOKEN
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -18,6 +19,12 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+KEEP_TOASTS = """
+window.toasts = new Set();
+new MutationObserver(() =>
+    document.querySelectorAll(".toasts p").forEach((toast) => toasts.add(toast.textContent)),
+).observe(document, { childList: true, characterData: true, subtree: true });
+"""
 
 
 @contextmanager
@@ -36,6 +43,7 @@ class Visitor:
         options = {"viewport": {"width": 1280, "height": 860}, "locale": "en-GB", **options}
         self.context = browser.new_context(**options)
         self.context.set_default_timeout(40_000)
+        self.context.add_init_script(KEEP_TOASTS)
         self.context.on("weberror", lambda event: self.problems.append(event.error.stack))
         self.context.on("console", self._note_message)
         self.context.on("request", lambda request: self.requests.append(request.url))
@@ -60,6 +68,11 @@ def button(place, name):
 
 def region(page, name):
     return page.get_by_role("region", name=name, exact=True)
+
+
+def was_told(page, words):
+    """A toast goes after a few seconds, so look at all that the page has shown."""
+    eventually(lambda: words in page.evaluate("[...toasts].join()"))
 
 
 def set_hidden(page, hidden):

@@ -3,7 +3,7 @@ import re
 import httpx2
 from playwright.sync_api import expect
 
-from console.browsing import button
+from console.browsing import button, was_told
 from support.project import TOKEN
 
 TOKENS = """
@@ -38,7 +38,7 @@ def test_a_link_or_the_form_signs_in_and_the_token_stays_out_of_addresses(shop, 
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
 
     page.goto(f"{visitor.url}/#token=an-old-one")
-    expect(page.get_by_text("You are still signed in as before.")).to_be_visible()
+    was_told(page, "You are still signed in as before.")
     page.reload()
     button(page, "Sign out").click()
     page.reload()
@@ -81,7 +81,7 @@ def test_each_token_gets_what_it_may_use(shop, visit, model, project):
     page = visit(api).open(token="the-token-of-a-sender")
     page.get_by_label("Message").fill("Sent unseen")
     button(page, "Send").click()
-    expect(page.get_by_text("Sent as run")).to_be_visible()
+    was_told(page, "Sent as run")
     assert api.runs()[0]["title"] == "Sent unseen"
 
 

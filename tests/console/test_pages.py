@@ -3,7 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
-from console.browsing import PHONE, button, region
+from console.browsing import PHONE, button, region, was_told
 from support.processes import eventually
 
 TRIGGERS = """
@@ -45,6 +45,7 @@ def test_the_overview_says_what_happened_and_what_waits(shop, visit, model, proj
     expect(region(page, "Failed")).to_have_count(0)
     region(page, "Runs").get_by_role("group").press("ArrowLeft")
     expect(region(page, "Runs")).to_contain_text("The hour from")
+    expect(region(page, "Queue age")).to_contain_text(re.compile("No wait|At worst"))
 
     page.get_by_role("link", name="Review 1 more approval").click()
     expect(page.get_by_role("article")).to_have_count(2)
@@ -73,7 +74,7 @@ def test_a_chat_keeps_its_session_and_sends_a_message_once(shop, visit, model):
     message = page.get_by_label("Message")
     message.fill("Hello")
     message.press("Enter")
-    expect(page.get_by_text("Wakeloop cannot be reached.")).to_be_visible()
+    was_told(page, "Wakeloop cannot be reached.")
     message.press("Enter")
     expect(page.get_by_text("Done.")).to_be_visible()
     message.fill("And now? plan:table/a")
@@ -106,7 +107,10 @@ def test_runs_are_paged_filtered_and_searched_and_a_batch_is_managed(shop, visit
     page.get_by_role("link", name="Older").click()
     expect(titles.first).to_have_text("Straw 2959")
     page.keyboard.press("/")
-    page.keyboard.type("needle")
+    page.keyboard.type("nee")
+    expect(page).to_have_url(re.compile("q=nee$"))  # A pause in typing must not cost the focus.
+    page.keyboard.type("dle")
+    expect(page).to_have_url(re.compile("q=needle$"))
     expect(titles).to_have_text(["Find the needle"])
     button(page, "Failed").click()
     expect(page.get_by_text("No run matches")).to_be_visible()

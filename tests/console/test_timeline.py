@@ -57,7 +57,7 @@ def test_a_run_is_shown_as_it_happens_and_its_call_is_approved_exactly(shop, vis
     expect(page.get_by_text("200 of 412")).to_be_visible()
     expect(region(page, "Plan")).to_contain_text("Pay back")
     expect(page.get_by_text("There is no order B-2.")).to_be_visible()
-    expect(page.get_by_text("Attempt 1 failed")).to_be_visible()
+    expect(page.get_by_text("1 attempt failed")).to_be_visible()
     project.write("go", "")
     expect(page.locator(".progress")).to_have_text([re.compile("412 of 412")])
     page.locator("summary", has_text="match_payments").click()
@@ -148,11 +148,12 @@ def test_text_stays_text_and_events_use_the_manuals_renderer(shop, visit, model,
     assert links == ["https://example.com/a", "https://example.com/c.png"]
 
     page.locator("summary").click()
-    for name in "Open in chat", "Overview", "Runs", "Sessions":
+    for name in "Open in chat", "Overview", "Runs", "Sessions", None:
         expect(page.locator("main")).to_contain_text("<img src=/markup")
         assert page.locator("main :is(img, script, b)").count() == 0
-        page.get_by_role("link", name=name, exact=True).click()
-    expect(page).to_have_title("Sessions · Wakeloop")
+        if name:
+            page.get_by_role("link", name=name, exact=True).click()
+            expect(page).to_have_title(re.compile(f"^{name.split()[-1]} · Wakeloop$", re.I))
     assert not [url for url in visitor.requests if url.endswith("/markup")]
 
 

@@ -59,7 +59,8 @@ export function Shell() {
   const main = useRef(null);
   useLayoutEffect(() => {
     scrollTo(0, 0);
-    main.current.focus({ preventScroll: true });
+    // A search leaves its page of results while it is being typed.
+    if (!document.activeElement.matches("main input")) main.current.focus({ preventScroll: true });
   }, [path, id, query.cursor]);
   return html`<div class="shell">
     <${Navigation} pages=${pages} current=${page} />

@@ -1,5 +1,5 @@
 // Folds a run's events into the entries of a timeline.
-import { count, waitingFor } from "./format.js";
+import { count, plural, waitingFor } from "./format.js";
 
 const LATEST_ONLY = new Set(["Progress"]);
 const COMPACTIONS = {
@@ -31,6 +31,8 @@ export class Story {
   ended = null;
   #calls = new Map();
   #waited = false;
+  /** The notes of what has gone wrong since the last reply, by kind. */
+  #setbacks = new Map();
 
   add(event, position) {
     this.position = position ?? this.position;
@@ -49,12 +51,12 @@ export class Story {
         return this.#addReply(event);
       case "reply.dropped":
         this.dropDraft();
-        return note(
-          "retry",
-          `Attempt ${event.attempt} failed: ${event.fault}`,
-          event.message,
-          "warn",
-        );
+        return this.#noteSetback(`dropped ${event.fault}`, event, (times) => ({
+          icon: "retry",
+          tone: "warn",
+          label: `${plural(times, "attempt")} failed: ${event.fault.replaceAll("_", " ")}`,
+          detail: event.message,
+        }));
       case "permission.checked":
         return call({ tool: event.tool, denied: event.decision === "deny" });
       case "approval.requested":
@@ -86,8 +88,11 @@ export class Story {
       case "run.waiting":
         this.#waited = true;
         this.#stopThinking();
-        // A call that waits says so itself.
-        return /^(approval|child)/.test(event.reason) || note("clock", waitingFor(event.reason));
+        if (/^(approval|child)/.test(event.reason)) return; // A call that waits says so itself.
+        return this.#noteSetback(event.reason.split(":")[0], event, () => ({
+          icon: "clock",
+          label: waitingFor(event.reason),
+        }));
       case "run.resumed":
         this.dropDraft();
         if (!this.#waited) note("retry", "Resumed after its worker stopped");
@@ -117,9 +122,20 @@ export class Story {
     return this.entries.push(entry) - 1;
   }
 
+  /** A hold is tested all night, so what repeats is one entry, which says the latest. */
+  #noteSetback(kind, { at, cost = 0 }, words) {
+    if (!this.#setbacks.has(kind))
+      this.#setbacks.set(kind, this.#push({ kind: "note", at, times: 0, cost: 0 }));
+    const index = this.#setbacks.get(kind);
+    const old = this.entries[index];
+    const times = old.times + 1;
+    this.entries[index] = { ...old, ...words(times), times, cost: old.cost + cost };
+  }
+
   /** A step's cost is shown beside its first entry. */
   #addReply({ at, blocks, cost, model }) {
     this.#stopThinking();
+    this.#setbacks.clear();
     this.model = model;
     const first = this.entries.length;
     const text = textOf(blocks);

@@ -36,6 +36,7 @@ export function useUsage({ unit, length, days }) {
   const rows = loaded.data.items.filter((row) => startOf(row) >= since);
   const byStart = Map.groupBy(rows, startOf);
   const bins = Array.from({ length }, (_, n) => since + n * unit.ms).map((start) => ({
+    start,
     label: unit.label(start),
     tick: unit.tick(start),
     ...totals(byStart.get(start) ?? []),

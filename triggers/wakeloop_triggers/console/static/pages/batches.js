@@ -3,7 +3,7 @@ import { can, change, download } from "../lib/api.js";
 import { capitalised, count, dayAndTime, duration, money, plural } from "../lib/format.js";
 import { useApi, useList } from "../lib/loading.js";
 import { link, refine } from "../lib/router.js";
-import { html } from "../lib/ui.js";
+import { html, useRef } from "../lib/ui.js";
 import {
   Action,
   Choice,
@@ -17,6 +17,7 @@ import {
   StatusMark,
   Time,
 } from "../parts/controls.js";
+import { HoldNotice, holdOf } from "../parts/hold.js";
 import { Origin } from "../parts/run-list.js";
 import { PagedRuns } from "./runs.js";
 
@@ -29,6 +30,8 @@ const TONES = {
 };
 
 const nameOf = (batch) => batch.name ?? `Batch ${batch.id.slice(0, 8)}`;
+const statusOf = ({ status, cap, cost }) =>
+  status === "running" && cap && cost >= cap ? "waiting" : status;
 const done = ({ total, counts }) => `${count(total - counts.pending)} of ${count(total)}`;
 const tally = ({ counts }) =>
   Object.entries(counts)
@@ -47,7 +50,7 @@ export function BatchesPage({ query }) {
   const row = (batch) =>
     html`<li key=${batch.id}>
       <a class="row batch" href=${link(`batches/${batch.id}`)}>
-        <${StatusMark} status=${batch.status} />
+        <${StatusMark} status=${statusOf(batch)} />
         <span class="row-main">
           <strong class="clip">${nameOf(batch)}</strong>
           <${Progress} batch=${batch} />
@@ -75,6 +78,11 @@ export function BatchesPage({ query }) {
 
 export function BatchPage({ id, query: { status = "", cursor } }) {
   const loaded = useApi(`batches/${id}`, {}, { every: 2 });
+  const waiting = useApi("runs", { batch: id, status: "waiting", limit: 20 }).data?.items;
+  const held = useRef(null);
+  // A lone run stops waiting for a moment to test the cap, which must not wipe the form.
+  const isSpent = loaded.data && statusOf(loaded.data) === "waiting";
+  held.current = waiting?.find(({ reason }) => holdOf(reason)) ?? (isSpent ? held.current : null);
   const statuses = ["failed", "waiting", "running", "succeeded"].map((each) => [
     each,
     capitalised(each),
@@ -87,11 +95,13 @@ export function BatchPage({ id, query: { status = "", cursor } }) {
           facts=${{
             Done: done(batch),
             Failed: count(batch.counts.failed),
-            Cost: money(batch.cost),
+            Cost: html`${money(batch.cost)}
+            ${batch.cap && html`<small>of ${money(batch.cap)}</small>`}`,
             Duration: duration(batch.seconds),
           }}
         />
         <div class="batch-progress">
+          ${batch.counts.pending > 0 && html`<${HoldNotice} reason=${held.current?.reason} />`}
           <${Progress} batch=${batch} /><small>${tally(batch)}</small>
         </div>
         <div class="filters">
@@ -114,7 +124,7 @@ function Header({ batch }) {
     <div>
       <h1>${nameOf(batch)}</h1>
       <p class="byline">
-        <${Status} status=${status} /><${Origin} origin=${batch.origin} /><${Time}
+        <${Status} status=${statusOf(batch)} /><${Origin} origin=${batch.origin} /><${Time}
           at=${batch.created_at}
           as=${dayAndTime}
         />

@@ -7,6 +7,7 @@ import { go, link, refine } from "../lib/router.js";
 import { useStickyBottom } from "../lib/scrolling.js";
 import { html, useRef, useState } from "../lib/ui.js";
 import { Action, Empty, Loaded, toast } from "../parts/controls.js";
+import { HoldNotice } from "../parts/hold.js";
 import { Icon } from "../parts/icons.js";
 import { Ending, Plan, Prompt, Timeline } from "../parts/timeline.js";
 
@@ -139,6 +140,7 @@ function Turn({ listed, followed }) {
       !run.finished_at &&
       html`<div class="card padded"><${Plan} plan=${story.plan} /></div>`
     }
+    <${HoldNotice} reason=${run.reason} />
     <${Ending} run=${run} />
     <footer>
       <a href=${link(`runs/${run.id}`)}>

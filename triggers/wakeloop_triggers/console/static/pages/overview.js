@@ -1,19 +1,9 @@
 // What happened, what it cost, and what needs a person.
 import { seesEverything } from "../lib/api.js";
-import {
-  compact,
-  count,
-  dayAndTime,
-  duration,
-  exactTimeOfDay,
-  longDay,
-  money,
-  plural,
-  sum,
-} from "../lib/format.js";
+import { compact, count, dayAndTime, duration, longDay, money, plural } from "../lib/format.js";
 import { useApi } from "../lib/loading.js";
 import { link, refine } from "../lib/router.js";
-import { html, useMemo } from "../lib/ui.js";
+import { html } from "../lib/ui.js";
 import { PERIODS, useUsage } from "../lib/usage.js";
 import { Attention, inBrief, useAttention } from "../parts/attention.js";
 import { Chart } from "../parts/chart.js";
@@ -21,15 +11,12 @@ import { Card, Choice, Loaded, Meter, Time } from "../parts/controls.js";
 import { RunList } from "../parts/run-list.js";
 import { NoRuns } from "./runs.js";
 
-const SAMPLES = 24;
-const SAMPLE_SECONDS = 5;
-/** The API knows the queues' age now, and has no history of it. This is what the page has seen. */
-const queueAges = [];
+const LONG_WAIT_SECONDS = 60;
 
 export function OverviewPage({ query }) {
   const name = Object.hasOwn(PERIODS, query.period) ? query.period : "day";
   const usage = useUsage(PERIODS[name]);
-  const status = useApi(seesEverything() && "status", {}, { every: SAMPLE_SECONDS }).data;
+  const status = useApi(seesEverything() && "status", {}, { every: 5 }).data;
   const latest = useApi("runs", { limit: 10 });
   const attention = useAttention(status, usage.data?.since ?? Infinity);
   return html`<div class="stack">
@@ -50,7 +37,8 @@ export function OverviewPage({ query }) {
     <${Loaded} from=${usage}>
       ${(data) =>
         html`<div class="charts">
-          <${UsageCharts} usage=${data} />${status && html`<${QueueChart} status=${status} />`}
+          <${UsageCharts} usage=${data} />
+          ${seesEverything() && html`<${QueueChart} bins=${data.bins} period=${PERIODS[name]} />`}
         </div>`}
     <//>
     <div class="columns">
@@ -87,15 +75,17 @@ function atWork({ running, queued }) {
   return parts.length > 0 && `Right now: ${parts.join(", ")}.`;
 }
 
+const ticksOf = (bins) =>
+  [bins[0], bins[Math.floor(bins.length / 2)], bins.at(-1)].map(({ tick }) => tick);
+
 function UsageCharts({ usage }) {
   const { bins, runs, failed, succeeded } = usage;
-  const ticks = [bins[0], bins[Math.floor(bins.length / 2)], bins.at(-1)].map(({ tick }) => tick);
   const chart = (title, caption, text, parts) =>
     html`<${Chart}
       title=${title}
       figure=${text(usage)}
       caption=${caption}
-      ticks=${ticks}
+      ticks=${ticksOf(bins)}
       bars=${bins.map((bin) => ({ label: bin.label, text: text(bin), parts: parts(bin) }))}
     />`;
   const share = failed ? `${+((100 * failed) / runs).toPrecision(2)}% of runs` : "None";
@@ -125,27 +115,31 @@ function UsageCharts({ usage }) {
   ];
 }
 
-function QueueChart({ status }) {
-  const age = Math.max(0, ...status.queues.map((queue) => queue.oldest_seconds));
-  const depth = sum(status.queues, (queue) => queue.depth);
-  const bars = useMemo(() => {
-    queueAges.push({
-      label: `At ${exactTimeOfDay(new Date())}`,
+function QueueChart({ bins, period: { unit, days } }) {
+  const { data, error } = useApi("status/history", { days }, { every: 10 });
+  const byStart = Map.groupBy(
+    data?.items ?? [],
+    ({ hour }) => Math.floor(Date.parse(hour) / unit.ms) * unit.ms,
+  );
+  const longest = (waits) => waits.toSorted((a, b) => b.oldest_seconds - a.oldest_seconds)[0];
+  const waits = bins.map(({ start }) => longest(byStart.get(start) ?? []));
+  const bars = bins.map(({ label, tick }, n) => {
+    const { oldest_seconds: age = 0, queue } = waits[n] ?? {};
+    return {
+      label: queue ? `${tick}, in “${queue}”` : label,
       text: duration(age),
-      parts: [["warn", age]],
-    });
-    queueAges.splice(0, queueAges.length - SAMPLES);
-    return [
-      ...Array(SAMPLES - queueAges.length).fill({ parts: [], text: "–", label: "Not watched" }),
-      ...queueAges,
-    ];
-  }, [status]);
+      parts: [[age < LONG_WAIT_SECONDS ? "calm" : "warn", age]],
+    };
+  });
+  const worst = longest(waits.filter(Boolean));
+  const summary = worst ? `At worst, in “${worst.queue}”` : "No wait for a worker";
   return html`<${Chart}
     title="Queue age"
-    figure=${duration(age)}
+    figure=${data ? duration(worst?.oldest_seconds ?? 0) : "–"}
+    caption=${data ? summary : (error?.message ?? "Loading…")}
     bars=${bars}
-    ticks=${["while you watch", "now"]}
-    caption=${depth ? `The oldest of ${count(depth)}` : "Nothing is queued"}
+    ticks=${ticksOf(bins)}
+    scale=${LONG_WAIT_SECONDS}
   />`;
 }
 

@@ -8,6 +8,7 @@ import { useStickyBottom } from "../lib/scrolling.js";
 import { html, useRef } from "../lib/ui.js";
 import { Action, Card, Facts, Loaded, Meter, Status, Time } from "../parts/controls.js";
 import { Delivery } from "../parts/delivery.js";
+import { HoldNotice } from "../parts/hold.js";
 import { Icon } from "../parts/icons.js";
 import { Origin } from "../parts/run-list.js";
 import { Ending, Output, Plan, Timeline } from "../parts/timeline.js";
@@ -34,6 +35,7 @@ function Run({ run, story }) {
     <${Figures} run=${run} story=${story} />
     <div class="columns">
       <div class="stack">
+        <${HoldNotice} reason=${run.reason} />
         ${cameLater && html`<${Ending} run=${run} />`}
         ${
           cameLater &&

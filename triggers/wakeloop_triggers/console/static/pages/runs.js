@@ -3,7 +3,7 @@ import { seesEverything } from "../lib/api.js";
 import { capitalised } from "../lib/format.js";
 import { useApi, useList } from "../lib/loading.js";
 import { link, refine } from "../lib/router.js";
-import { html, useEffect, useState } from "../lib/ui.js";
+import { html, useEffect, useLayoutEffect, useState } from "../lib/ui.js";
 import { Choice, Empty, Filter, Heading, Loaded, Pager } from "../parts/controls.js";
 import { Icon } from "../parts/icons.js";
 import { RunList } from "../parts/run-list.js";
@@ -67,7 +67,8 @@ export const NoRuns = ({ filtered }) =>
 
 function Search({ value }) {
   const [typed, setTyped] = useState(value);
-  useEffect(() => setTyped((old) => (old.trim() === value ? old : value)), [value]);
+  // At once, or it would take back the keys that were typed meanwhile.
+  useLayoutEffect(() => setTyped((old) => (old.trim() === value ? old : value)), [value]);
   useEffect(() => {
     const timer = setTimeout(() => typed.trim() !== value && refine({ q: typed.trim() }), 250);
     return () => clearTimeout(timer);

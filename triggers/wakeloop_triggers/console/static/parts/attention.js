@@ -1,62 +1,88 @@
 // Whatever needs a person, the most urgent first.
-import { dayAndTime, duration, plural, waitingFor } from "../lib/format.js";
+import { seesEverything } from "../lib/api.js";
+import { count, dayAndTime, duration, plural, sum, waitingFor } from "../lib/format.js";
 import { useApi } from "../lib/loading.js";
 import { link } from "../lib/router.js";
 import { html, useState } from "../lib/ui.js";
 import { Approval, approvals } from "./approval.js";
 import { Card, Mark } from "./controls.js";
-import { Delivery } from "./delivery.js";
+import { Undelivered } from "./delivery.js";
+import { holdOf } from "./hold.js";
 import { RunRow } from "./run-list.js";
 
-const SEEN = "wakeloop.failures-seen";
 const FEW = 3;
+const MANY = 100;
 const SHORT_ARGUMENTS = 600;
+
+/** Those of `items` that ended after the last "Mark as seen" in this browser, and that action. */
+function useUnseen(name, items = []) {
+  const key = `wakeloop.${name}-seen`;
+  const [seen, setSeen] = useState(() => Number(localStorage.getItem(key)));
+  function markSeen() {
+    const latest = Math.max(...items.map(ended));
+    localStorage.setItem(key, latest);
+    setSeen(latest);
+  }
+  return [items.filter((item) => ended(item) > seen), markSeen];
+}
+
+const ended = ({ finished_at }) => Date.parse(finished_at);
+const useLatest = (path, query) => useApi(path, { ...query, limit: MANY }, { every: 10 }).data;
+
+/** A tenant may not see the fleet's holds, so theirs are gathered from their waiting runs. */
+function useHolds(status) {
+  const waiting = useLatest(!seesEverything() && "runs", { status: "waiting" })?.items;
+  if (waiting) {
+    const held = waiting.filter(({ reason }) => holdOf(reason));
+    const byReason = Map.groupBy(held, ({ reason }) => reason);
+    return [...byReason].map(([reason, runs]) => ({ reason, runs: runs.length }));
+  }
+  // A cap that keeps no run back needs nobody, but a refused key does.
+  return status?.holds.filter(
+    ({ name, runs }) => !name.startsWith("courier:") && (runs || !name.startsWith("budget:")),
+  );
+}
 
 /** `known` is false until the answers are in. Failures count from `since`. */
 export function useAttention(status, since) {
-  const [seen, setSeen] = useState(() => Number(localStorage.getItem(SEEN)));
-  const [allDeliveries, setAllDeliveries] = useState(false);
   const asked = approvals.use().data?.items;
-  const failed = useApi("runs", { status: "failed", limit: 50 }, { every: 10 }).data?.items;
-  const undelivered = useApi(
-    "deliveries",
-    { limit: allDeliveries ? 100 : FEW },
-    { every: 10 },
-  ).data;
-  const ended = (run) => Date.parse(run.finished_at);
-  const failures = (failed ?? []).filter((run) => ended(run) > Math.max(seen, since));
-  const unserved = status?.queues.filter(({ workers }) => !workers) ?? [];
-  const holds = status?.holds.filter(({ name }) => !name.startsWith("courier:")) ?? [];
+  const failed = useLatest("runs", { status: "failed" })?.items;
+  const givenUp = useLatest("deliveries", { state: "failed" });
+  const pending = useLatest("deliveries", { state: "pending" });
+  const holds = useHolds(status);
+  const recent = failed?.filter((run) => ended(run) > since);
+  const [failures, markFailuresSeen] = useUnseen("failures", recent);
+  const [lost, markLostSeen] = useUnseen("deliveries", givenUp?.items);
+  // An attempt is repeated for a day before it is given up, which is too long to say nothing.
+  const retried = pending?.items.filter(({ error }) => error) ?? [];
   return {
-    known: Boolean(asked && failed),
+    known: Boolean(asked && failed && givenUp && pending && holds),
     asked: asked ?? [],
-    undelivered: undelivered ?? { items: [], total: 0 },
+    undelivered: [...retried, ...lost],
+    undeliveredCount: retried.length + (lost.length === MANY ? givenUp.total : lost.length),
     failures,
-    unserved,
-    holds,
-    showAllDeliveries: allDeliveries ? null : () => setAllDeliveries(true),
-    markSeen() {
-      const latest = Math.max(...failures.map(ended));
-      localStorage.setItem(SEEN, latest);
-      setSeen(latest);
-    },
+    unserved: status?.queues.filter(({ workers }) => !workers) ?? [],
+    holds: holds ?? [],
+    markFailuresSeen,
+    markLostSeen,
   };
 }
 
 /** In a sentence or two. */
-export function inBrief({ asked, undelivered, failures, unserved, holds }) {
+export function inBrief({ asked, undeliveredCount, failures, unserved, holds }) {
+  const held = sum(holds, ({ runs }) => runs);
   const news = [
     unserved.length && `${plural(unserved.length, "queue has", "queues have")} no worker.`,
-    holds.length && "Some runs are on hold.",
+    holds.length && `${held ? plural(held, "run is", "runs are") : "A model is"} on hold.`,
     asked.length && `${plural(asked.length, "approval waits", "approvals wait")} for you.`,
-    undelivered.total &&
-      `${plural(undelivered.total, "message was", "messages were")} not delivered.`,
+    undeliveredCount &&
+      `${plural(undeliveredCount, "message was", "messages were")} not delivered.`,
   ].filter(Boolean);
   return news.join(" ") || (failures.length ? "Nothing else needs you." : "Nothing needs you.");
 }
 
 export function Attention(attention) {
-  const { asked, undelivered, failures, unserved, holds, markSeen, showAllDeliveries } = attention;
+  const { asked, undelivered, failures, unserved, holds } = attention;
   const trouble = (icon, title, text, href) =>
     html`<li>
       <a class="row" href=${href}>
@@ -74,23 +100,22 @@ export function Attention(attention) {
         link("runs", { status: "queued" }),
       ),
     ),
-    ...holds.map(({ reason, runs, next_try_at }) =>
-      trouble(
+    ...holds.map(({ reason, runs, next_try_at }) => {
+      const { title, cause, batch } = holdOf(reason) ?? { title: waitingFor(reason) };
+      const next =
+        next_try_at && !reason.startsWith("budget:") && ` · Next try: ${dayAndTime(next_try_at)}`;
+      return trouble(
         "pause",
-        waitingFor(reason),
-        `${plural(runs, "run is", "runs are")} on hold.${next_try_at ? ` Next try: ${dayAndTime(next_try_at)}.` : ""}`,
-        link("runs", { status: "waiting" }),
-      ),
-    ),
+        runs ? `${title} · ${count(runs)} on hold` : title,
+        html`${cause}${next}`,
+        batch ? link(`batches/${batch}`) : link("runs", { status: "waiting" }),
+      );
+    }),
   ];
   const moreFailures = html`<span class="actions">
     ${failures.length > FEW && html`<a href=${link("runs", { status: "failed" })}>Show all</a>`}
-    <button class="link" onClick=${markSeen}>Mark as seen</button>
+    <button class="link" onClick=${attention.markFailuresSeen}>Mark as seen</button>
   </span>`;
-  const moreDeliveries =
-    undelivered.total > FEW &&
-    showAllDeliveries &&
-    html`<button class="link" onClick=${showAllDeliveries}>Show more</button>`;
   return html`<div class="attention">
     ${
       troubles.length > 0 &&
@@ -102,7 +127,7 @@ export function Attention(attention) {
     }
     ${asked.length > 0 && html`<${Asked} asked=${asked} />`}
     ${
-      (failures.length > 0 || undelivered.total > 0) &&
+      (failures.length > 0 || undelivered.length > 0) &&
       html`<div class="stack">
         ${
           failures.length > 0 &&
@@ -113,14 +138,8 @@ export function Attention(attention) {
           <//>`
         }
         ${
-          undelivered.total > 0 &&
-          html`<${Card} title="Not delivered" more=${moreDeliveries}>
-            <ul class="rows">
-              ${undelivered.items.map(
-                (each) => html`<${Delivery} key=${each.id} delivery=${each} linked />`,
-              )}
-            </ul>
-          <//>`
+          undelivered.length > 0 &&
+          html`<${Undelivered} deliveries=${undelivered} markSeen=${attention.markLostSeen} />`
         }
       </div>`
     }

@@ -4,11 +4,14 @@ import { html, useState } from "../lib/ui.js";
 
 const MOVES = { ArrowLeft: -1, ArrowRight: 1 };
 
-/** A bar is `{label, text, parts}`, where `parts` are `[tone, amount]` from the bottom up. */
-export function Chart({ title, figure, caption, bars, ticks }) {
+/**
+ * A bar is `{label, text, parts}`, where `parts` are `[tone, amount]` from the bottom up.
+ * The full height stands for at least `scale`, so that a trifle looks like one.
+ */
+export function Chart({ title, figure, caption, bars, ticks, scale = 0 }) {
   const [chosen, choose] = useState(null);
   const height = (bar) => sum(bar.parts, ([, amount]) => amount);
-  const most = Math.max(...bars.map(height));
+  const most = Math.max(scale, ...bars.map(height));
   const bar = bars[chosen];
   function move({ key }) {
     if (key in MOVES) choose(((chosen ?? bars.length) + MOVES[key] + bars.length) % bars.length);

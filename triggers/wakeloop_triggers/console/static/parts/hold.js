@@ -1,0 +1,66 @@
+// Why runs are on hold, and what sets them going again.
+import { can, change } from "../lib/api.js";
+import { html, useState } from "../lib/ui.js";
+import { Action, Notice, toast } from "./controls.js";
+
+const BY_ITSELF =
+  "Work goes on when the model answers, unless the agent's limits.outage has passed.";
+const KINDS = {
+  budget: {
+    title: "Budget spent",
+    remedy: "Work goes on at midnight UTC, or once the cap is raised and the workers restarted.",
+  },
+  outage: { title: "The model does not answer", remedy: BY_ITSELF },
+  rate_limit: { title: "The provider's rate limit is reached", remedy: BY_ITSELF },
+  auth: {
+    title: "The key is missing or refused",
+    remedy: "Check the key and its credit. After a change of key, restart the workers.",
+  },
+};
+const BATCH_CAP = /^Batch '(\w+)' (.*?\.) Raise it/;
+
+/** `{title, cause, remedy, batch}` for a waiting run's reason, or null if that is no trouble. */
+export function holdOf(reason) {
+  const [, kind, cause] = reason?.match(/^(\w+): (.*)/s) ?? [];
+  if (!Object.hasOwn(KINDS, kind)) return null;
+  const [, batch, reached] = (kind === "budget" && cause.match(BATCH_CAP)) || [];
+  if (!batch) return { ...KINDS[kind], cause };
+  const remedy = "Work goes on once the cap is raised.";
+  return { ...KINDS.budget, cause: `The batch ${reached}`, remedy, batch };
+}
+
+export function HoldNotice({ reason }) {
+  const hold = holdOf(reason);
+  return (
+    hold &&
+    html`<${Notice} tone="warn" icon="pause">
+      <strong>${hold.title}</strong>
+      <p>${hold.cause}</p>
+      <p>${hold.remedy}</p>
+      ${hold.batch && can("submit") && html`<${NewCap} batch=${hold.batch} />`}
+    <//>`
+  );
+}
+
+function NewCap({ batch }) {
+  const [dollars, setDollars] = useState("");
+  async function raise() {
+    const set = await change(`batches/${batch}/cap`, { body: { cost: Number(dollars) } });
+    if (set.cap <= set.cost) throw new Error("The batch has already spent that much.");
+    toast(["The cap is raised.", ...set.tighter_caps].join(" "));
+  }
+  const pressOnEnter = ({ key, target }) => key === "Enter" && target.nextElementSibling.click();
+  return html`<div class="actions">
+    <input
+      type="number"
+      min="0"
+      step="any"
+      aria-label="New cap, in dollars"
+      placeholder="New cap, in dollars"
+      value=${dollars}
+      onInput=${(event) => setDollars(event.target.value)}
+      onKeyDown=${pressOnEnter}
+    />
+    <${Action} act=${raise} disabled=${!(dollars > 0)}>Raise the cap<//>
+  </div>`;
+}
