@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
-from textual.widgets import Static
+from textual.widgets import Input, Static
 
 from support import tools
 from wakeloop import AsyncClient
@@ -50,6 +50,16 @@ class Person:
     async def sees(self, words):
         await self.until(lambda: words in self.read())
 
+    async def sees_in(self, selector, expected):
+        """A widget can be read only once it is laid out, which may be after its neighbours."""
+        await self.until(lambda: self.read(selector).split("\n") == expected)
+
+    async def picks(self, *keys):
+        """A picker exists before it has its choices and the keyboard."""
+        await self.until(lambda: isinstance(self.chat.focused, Input))
+        await self.until(lambda: self.chat.screen.query_one("OptionList").option_count)
+        await self.press(*keys, "enter")
+
     def write(self, text):
         self.chat.query_one("Composer").insert(text)
 
@@ -77,8 +87,10 @@ def sitting_at():
     @asynccontextmanager
     async def open_chat(client, agent="helper"):
         chat = Chat(client, await queries.agents(client), agent)
+        chat.NOTIFICATION_TIMEOUT = 600  # A slow machine must not miss one.
         async with client, chat.run_test(size=(80, 40), tooltips=True, notifications=True) as pilot:
             yield Person(chat, pilot)
+            chat.workers.cancel_all()  # As quitting does. The pilot removes the widgets first.
 
     return open_chat
 

@@ -25,17 +25,16 @@ async def test_steps_show_live_and_outside_text_stays_text(project, model, chatt
     async with chatting() as person:
         await person.send(f"{ODD} plan:p/t")
 
-        await person.sees("Monday")
-        assert person.read("MarkdownTableCellContents").split() == ["Day", "Sum", "Monday", "[/x]"]
+        await person.sees_in("MarkdownTableCellContents", ["Day", "Sum", "Monday", "[/x]"])
         assert "● report" in person.read("Call")
         assert not person.chat.query(Tooltip)
 
         project.write("go-report", "")
         await person.sees("2 steps")
         assert "✓ report" in person.read("Call") and "did report" in person.read("Call")
-        assert person.read("MarkdownH2") == "Sums"
+        await person.sees_in("MarkdownH2", ["Sums"])
+        await person.until(lambda: person.read().count(ODD.replace("\x1b", "\ufffd")) == 2)
         assert person.read().count("Looking.") == 1
-        assert person.read().count(ODD.replace("\x1b", "\ufffd")) == 2
 
 
 async def test_a_reply_streams_in_and_a_dropped_one_is_taken_back(project, sitting_at):
@@ -55,10 +54,12 @@ async def test_a_reply_streams_in_and_a_dropped_one_is_taken_back(project, sitti
             said.put_nowait(TextDelta(text))
         await person.sees("Half a bold tho")
 
-        said.put_nowait(ReplyDropped("m", "outage", "It broke off.", 1, Usage(), 0))
+        for message in "No answer.", "It broke off.":
+            said.put_nowait(ReplyDropped("m", "outage", message, 1, Usage(), 0))
         said.put_nowait(TextDelta("Anew"))
         await person.sees("Anew")
-        assert "It broke off." in person.read() and "Half" not in person.read()
+        await person.sees_in("RunView .aside", ["! 2 attempts failed: It broke off."])
+        assert "Half" not in person.read()
 
         for n in range(500):
             said.put_nowait(TextDelta(f"\n- item {n}"))
@@ -89,7 +90,7 @@ async def test_approvals_show_exact_arguments_and_typing_answers_none(project, m
 
         assert project.lines("effects.log") == [name]
         assert "Too risky." in results_in(model.requests("t")[-1])[0]
-        assert not card.display
+        await person.until(lambda: not card.display)
 
 
 async def test_a_delegates_approval_is_asked_and_another_sessions_is_not(api, model, chatting):
@@ -105,29 +106,27 @@ async def test_a_delegates_approval_is_asked_and_another_sessions_is_not(api, mo
 
         await person.sees("cancelled")
         await person.until(lambda: not person.chat.query_one("ApprovalCard").display)
-        assert [run["status"] for run in api.runs(agent="manager")] == ["cancelled", "waiting"]
+        ours, theirs = api.runs(agent="manager")
+        assert ours["status"] == "cancelled" and not theirs["finished_at"]
 
 
 async def test_an_agent_and_a_session_are_chosen_and_history_is_there(api, chatting):
     api.result(api.submit("A tenant's.", agent="helper", session="books", tenant="acme"))
     api.result([api.submit(f"Old {n}.", agent="helper", session="books") for n in range(12)][-1])
     async with chatting(agent=None) as person:
-        await person.until(lambda: person.chat.screen.query("OptionList"))
-        await person.press("down", "enter")
+        await person.picks("down")
         await person.sees("Write to manager")
 
         await person.press("ctrl+o")
-        await person.until(lambda: person.chat.screen.query("OptionList"))
-        await person.press(*"12 r", "enter")
+        await person.picks(*"12 r")
         await person.sees("Old 11.")
         assert person.read("#heading") == "helper · books" and "Old 1." not in person.read()
 
         person.chat.query_one("#earlier").press()
         await person.sees("Old 0.")
         api.submit("From elsewhere.", agent="helper", session="books")
-        await person.sees("From elsewhere.")
         expected = [*(f"Old {n}." for n in range(12)), "From elsewhere."]
-        assert person.read(".prompt").split("\n") == expected
+        await person.sees_in(".prompt", expected)
 
         await person.press("ctrl+n")
         await person.sees("Write to helper")
@@ -149,7 +148,8 @@ async def test_an_outage_loses_no_message_and_doubles_nothing(project, api, mode
         api = project.up(port=api.base_url.port)
         await person.press("enter", "ctrl+y")
         await person.until(lambda: person.read().count("Done.") == 2)
-        assert len(api.runs()) == 2 and person.read().count("First.") == 1
+        await person.until(lambda: person.read().count("First.") == 1)
+        assert len(api.runs()) == 2
 
 
 def test_chat_works_in_an_empty_folder_and_leaves_no_worker(bare_project, model):
@@ -158,13 +158,14 @@ def test_chat_works_in_an_empty_folder_and_leaves_no_worker(bare_project, model)
     terminal.expect("Write to default")
 
     terminal.type("Hello\nthere.\r\r")
+    terminal.expect("Done.")
     terminal.expect("1 step")
     family = psutil.Process(terminal.process.pid).children()
     [worker] = [each for each in family if "consume" in each.cmdline()]
     terminal.type("\x11")
 
     text = terminal.finish()
-    assert "Done." in text and "worker.started" not in text
+    assert "worker.started" not in text
     assert "To go on: wakeloop chat --agent default --session 'my key'" in text
     assert not is_alive(worker.pid)
     assert [run["title"] for run in json.loads(bare_project.cli("runs", "--json").stdout)] == [

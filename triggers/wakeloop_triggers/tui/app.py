@@ -138,7 +138,7 @@ class Chat(App[None]):
                 reason = self._composer.text
                 await self._client.reject(approval.id, reason.strip() or None)
                 self._take_from_composer(reason)
-            self._card.ask([])
+            self._card.close(approval)
         self._composer.focus()
 
     @work

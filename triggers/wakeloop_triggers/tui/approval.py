@@ -15,6 +15,7 @@ class ApprovalCard(VerticalGroup):
     """It never takes the focus, so that a key meant for a message cannot approve."""
 
     approval: Approval | None = None
+    _answered: Approval | None = None
 
     def compose(self) -> ComposeResult:
         self.pane = VerticalScroll(can_focus=False)
@@ -29,8 +30,15 @@ class ApprovalCard(VerticalGroup):
     def overflows(self) -> bool:
         return self.display and self.pane.max_scroll_y > 0
 
+    def close(self, answered: Approval) -> None:
+        """A list that was fetched before the answer must not bring it back."""
+        self._answered = answered
+        if self.approval == answered:
+            self.ask([])
+
     def ask(self, approvals: list[Approval]) -> None:
         """The one on show stays there until it is closed, whatever else arrives."""
+        approvals = [each for each in approvals if each != self._answered]
         if self.approval not in approvals:
             self.approval = next(iter(approvals), None)
             self.display = self.approval is not None

@@ -17,7 +17,7 @@ from wakeloop.runs import Run
 from wakeloop.text import clip
 from wakeloop_triggers.cli.common import harmless
 from wakeloop_triggers.cli.progress import describe
-from wakeloop_triggers.cli.wording import SHORT_ID, totals, trouble
+from wakeloop_triggers.cli.wording import SHORT_ID, counted, one_line, totals, trouble
 from wakeloop_triggers.tui.pieces import Call, Line, Prose, plain
 
 _LONGEST_PROMPT = 4000
@@ -31,6 +31,7 @@ class RunView(VerticalGroup):
         self._prompt, self._state = Line(run.title, "prompt"), Static(classes="state")
         self._calls: dict[str, Call] = {}
         self._draft: tuple[Prose, MarkdownStream] | None = None
+        self._setback: tuple[Line, int] | None = None
         self.waits_for: str | None = None
 
     def compose(self) -> ComposeResult:
@@ -68,6 +69,7 @@ class RunView(VerticalGroup):
                 await self._drop_draft()
                 await self.remove_children(self.children[1:-1])
                 self._calls.clear()
+                self._setback = None
                 self._say("starting")
             case events.PromptAdded():
                 self._prompt.update(plain(clip(text_of(event.blocks, "\n"), _LONGEST_PROMPT)))
@@ -76,14 +78,18 @@ class RunView(VerticalGroup):
             case events.TextDelta():
                 await self._extend_draft(event.text)
             case events.ModelReplied():
+                self._setback = None
                 await self._settle_draft(event.text)
+            case events.ReplyDropped():
+                await self._drop_draft()
+                await self._note_setback(event.message)
             case events.ToolStarted() | events.ToolEvent() | events.ToolFinished():
                 await self._show_call(event)
             case events.PlanUpdated():
                 await self._add(Prose(event.plan).add_class("plan"))
             case events.RunWaiting():
                 self.waits_for = event.reason
-                self._say(f"waiting for {event.reason}", "$warning")
+                self._say(f"waiting · {event.reason}", "$warning")
             case events.RunResumed():
                 self.waits_for = None
                 await self._drop_draft()
@@ -93,8 +99,6 @@ class RunView(VerticalGroup):
             case events.ApprovalRequested():
                 pass  # The chat asks about it, for as long as it is open.
             case _:
-                if isinstance(event, events.ReplyDropped):
-                    await self._drop_draft()
                 if line := describe(event):
                     await self._add(Line(line, "aside"))
 
@@ -115,6 +119,14 @@ class RunView(VerticalGroup):
             case events.ToolFinished():
                 call.finish(event)
                 del self._calls[event.call]  # Some providers use a call's id again.
+
+    async def _note_setback(self, message: str) -> None:
+        """An outage is tested all night, so its attempts share one line, which says the latest."""
+        line, attempts = self._setback or (Line("", "aside"), 0)
+        self._setback = line, attempts + 1
+        line.update(plain(f"! {counted(attempts + 1, 'attempt')} failed: {one_line(message)}"))
+        if not attempts:
+            await self._add(line)
 
     async def _extend_draft(self, text: str) -> None:
         if not self._draft:
