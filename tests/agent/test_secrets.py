@@ -2,17 +2,9 @@
 
 import os
 
-import pytest
-
 from support.events import events_of, only, results
 from wakeloop import redaction
 from wakeloop.config.loading import load_settings
-
-
-@pytest.fixture(autouse=True)
-def _own_secrets(monkeypatch):
-    monkeypatch.setattr(redaction, "_secrets", [])
-    monkeypatch.setattr(redaction, "_public", set(redaction._public))
 
 
 def test_credentials_are_masked_and_ordinary_settings_are_not(project):

@@ -16,6 +16,9 @@ MISTAKES = {
     "agents.a.tools = ['read_fil']": "agents.a.tools: there is no built-in tool 'read_fil'. Did",
     "agents.a.tools = ['kit:lookp']": "agents.a.tools: module 'kit' has no 'lookp'. Did you mean",
     "agents.a.tools = ['broken:x']": "agents.a.tools: cannot import 'broken'. ZeroDivisionError",
+    "agents.a.tools = ['broken:y']": "division by zero (broken.py, line 1)",
+    "agents.a.tools = ['kit.py:lookup']": "name the module, not its file: kit:lookup",
+    "agents.a.instructions = '${ONE} ${TWO}'": "${TWO} is unset or empty.\nSet them in",
     "agents.a.tools = ['kit:opaque']": "agents.a.tools: cannot read the parameters of tool",
     "agents.a.tools = ['mcp:git']": "agents.a.tools: there is no [mcp.git]",
     "agents.a.tools = ['agent:b']": "agents.a.tools: There is no agent 'b'",
@@ -58,6 +61,10 @@ def test_files_saved_on_windows_give_the_same_settings(bare_project):
     (bare_project.folder / ".env").write_text('GUEST="Zoë"\n', "utf-8-sig", newline="\r\n")
 
     assert Wakeloop.load().settings.agents["a"].instructions == "Greet Zoë.\nKeep ${THIS}."
+
+    (bare_project.folder / ".env").write_text("GUEST=\u201cZoë\u201d\n", "utf-8")
+    with pytest.raises(ConfigError, match=r"\.env: GUEST is in curly quotes"):
+        Wakeloop.load()
 
     (bare_project.folder / ".env").write_text("GUEST=Zoë\n", "utf-16")
     with pytest.raises(ConfigError, match=r"\.env: this is not UTF-8"):

@@ -21,6 +21,7 @@ from wakeloop.redaction import make_public, redact
 VARIABLE = re.compile(
     r"\$(?P<escape>\$?)\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^{}]*))?\}"
 )
+_CURLY_QUOTED = re.compile(r"[\u2018\u201c\u201e]\S+[\u2019\u201c\u201d]")
 
 
 def load_settings(path: str | Path | None = None, *, dotenv: bool = True) -> Settings:
@@ -32,7 +33,7 @@ def load_settings(path: str | Path | None = None, *, dotenv: bool = True) -> Set
         return Settings()
     try:
         table = tomllib.loads(text := _read(file))
-        settings = Settings.model_validate(_expand(table, file), context={"folder": file.parent})
+        settings = Settings.model_validate(_expanded(table, file), context={"folder": file.parent})
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(
             f"{file}: not valid TOML: {error}.{_odd_character(text, error)}"
@@ -54,6 +55,9 @@ def load_environment(folder: Path, *, dotenv: bool = True) -> None:
             given = dotenv_values(file, encoding="utf-8-sig", interpolate=False)
             for name, value in given.items():
                 os.environb.setdefault(name.encode(), (value or "").encode())  # In any locale.
+        for name, value in given.items():
+            if _CURLY_QUOTED.fullmatch(value or ""):
+                raise ConfigError(f'{file}: {name} is in curly quotes. Use plain ones: "…".')
     keep_from_environment(os.environ, given)
 
 
@@ -91,12 +95,23 @@ def _reading(file: Path) -> Iterator[None]:
         raise ConfigError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _expand(value: Any, file: Path, key: str = "") -> Any:
+def _expanded(table: dict[str, Any], file: Path) -> Any:
+    """Names all that are missing at once, as a new project lacks several."""
+    missing: list[str] = []
+    expanded = _expand(table, "", missing)
+    if missing:
+        them = "it" if len(missing) == 1 else "them"
+        fix = f"Set {them} in the environment, or as NAME=value in {file.with_name('.env')}."
+        raise ConfigError("\n".join([*(f"{file}: {line}" for line in missing), fix]))
+    return expanded
+
+
+def _expand(value: Any, key: str, missing: list[str]) -> Any:
     """Replace each ${NAME} and ${NAME:-default}. $${NAME} stands for the text ${NAME}."""
     if isinstance(value, dict):
-        return {k: _expand(item, file, f"{key}.{k}".lstrip(".")) for k, item in value.items()}
+        return {k: _expand(item, f"{key}.{k}".lstrip("."), missing) for k, item in value.items()}
     if isinstance(value, list):
-        return [_expand(item, file, key) for item in value]
+        return [_expand(item, key, missing) for item in value]
 
     def look_up(match: re.Match[str]) -> str:
         if match["escape"]:
@@ -105,9 +120,8 @@ def _expand(value: Any, file: Path, key: str = "") -> Any:
             keep_from_reference(match["name"], found, key)
             return found
         if match["default"] is None:
-            fix = f"Set it in the environment or in {file.with_name('.env')}."
-            raise ConfigError(f"{file}: {key}: {match[0]} is unset or empty. {fix}")
-        return match["default"]
+            missing.append(f"{key}: {match[0]} is unset or empty.")
+        return match["default"] or ""
 
     return VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 

@@ -48,7 +48,7 @@ def explain(error: ValidationError) -> list[str]:
         message = mistake["msg"].removeprefix("Value error, ")
         if mistake["type"] == "missing":
             message = "this is required."
-        elif mistake["type"] == "model_type":
+        elif mistake["type"] in ("model_type", "dict_type"):
             message = "this should be a table of keys and values."
         lines.append(f"{key}: {message}" if key else message)
     return lines
