@@ -141,6 +141,7 @@ def test_the_wrong_folder_or_server_is_named_and_nothing_is_left_behind(bare_pro
 
     assert (here.returncode, there.returncode) == (2, 2)
     assert "There is no project in" in here.stderr and "http://" in there.stderr
+    assert "There is no project in" in bare_project.cli("audit", "verify").stderr
     assert "needs a terminal" in bare_project.cli("chat").stderr
     assert list(bare_project.folder.iterdir()) == []
 

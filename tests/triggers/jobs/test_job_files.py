@@ -46,6 +46,11 @@ def test_a_template_turns_data_into_jobs_and_never_renders_the_data():
     assert lines[1] == job and "ticket_text is missing" in str(lines[2])
 
 
+def test_a_delay_is_seconds_unless_its_point_may_separate_thousands():
+    rows = read("prompt,delay\na,30\nb,5.0\nc,1.200\n")
+    assert [row["delay"] for row in rows.values()] == [30, 5, "1.200"]
+
+
 def test_bad_rows_keep_their_numbers():
     rows = read("prompt,due,limits\na,45000,\nb,,{\nc,,,extra\nd,2030-01-31 09:00Z,\n")
     assert [type(rows[n]) for n in (2, 3, 4)] == [InvalidInput] * 3

@@ -48,4 +48,4 @@ def test_running_it_again_after_a_kill_doubles_nothing(project, redis_server):
     assert (done.returncode, batch["status"], batch["total"]) == (0, "running", 10_000)
     assert "stored from before" in done.stderr
     assert "cancelled  10,000 cancelled" in project.cli("batch", "cancel", batch["id"]).stdout
-    assert project.cli("batch", "list").stdout.startswith(batch["id"])
+    assert json.loads(project.cli("batch", "list", "--json").stdout)[0]["id"] == batch["id"]

@@ -6,7 +6,7 @@ import pkgutil
 import sys
 from collections.abc import Callable
 
-from cyclopts import CycloptsError, Group
+from cyclopts import CycloptsError, CycloptsPanel, Group, UnusedCliTokensError
 
 from wakeloop.errors import ConfigError, InvalidInput, NotFound, WakeloopError
 from wakeloop_triggers.cli import commands
@@ -40,7 +40,17 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # Cron and containers often have an ASCII locale.
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     load_commands()
+    cli.error_formatter = _usage_error
     exit_with(lambda: cli(exit_on_error=False, result_action="return_value"))
+
+
+def _usage_error(error: CycloptsError) -> object:
+    if not isinstance(error, UnusedCliTokensError):
+        return CycloptsPanel(error)
+    words = " ".join(error.unused_tokens or ())
+    return CycloptsPanel(
+        f"Did not expect {words!r}. Put quotes around text that has spaces, or see --help."
+    )
 
 
 def exit_with(command: Callable[[], int | None]) -> None:

@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import App, Parameter
 
+from wakeloop.errors import ConfigError
+
 if TYPE_CHECKING:
     from wakeloop.app import Wakeloop
 
 T = TypeVar("T")
+_VARIABLES = "WAKELOOP_URL", "WAKELOOP_CONFIG", "WAKELOOP_REDIS_URL"
+_FILES = Path("wakeloop.toml"), Path(".wakeloop"), Path(".env")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -36,8 +40,19 @@ Config = Annotated[
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_default=False)]
 
 
-def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") -> T:
-    """Call `body` with the project's store open."""
+def require_project(config: Path | None) -> None:
+    """Looking in the wrong folder should say so, and leave no store behind."""
+    if not (config or any(map(os.environ.get, _VARIABLES)) or any(map(Path.exists, _FILES))):
+        raise ConfigError(
+            f"There is no project in {Path.cwd()}. Go to its folder, give --config or --url, "
+            "or start one with `wakeloop init`."
+        )
+
+
+def with_app(
+    config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]", *, anywhere: bool = False
+) -> T:
+    """Call `body` with the store open. With `anywhere`, a folder with no project becomes one."""
     import uvloop
 
     from wakeloop.app import Wakeloop
@@ -47,6 +62,8 @@ def with_app(config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]") ->
         async with app:
             return await body(app)
 
+    if not anywhere:
+        require_project(config)
     if os.environ.get("WAKELOOP_URL") and not config:
         note("This command does not use $WAKELOOP_URL. It works on the local project.")
     app = Wakeloop.load(config)

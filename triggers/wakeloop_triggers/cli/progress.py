@@ -31,7 +31,7 @@ def describe(event: events.Event, width: int = _WIDTH) -> str | None:
         case events.PlanUpdated():
             return event.plan
         case events.ReplyDropped():
-            return f"! {event.model}: {event.message}"
+            return f"! {event.model}: {event.message.removeprefix(f'{event.model}: ')}"
         case events.ContextCompacted():
             return f"· history {event.method}"
         case events.Evaluated(feedback=str(feedback)):

@@ -23,7 +23,7 @@ async def _check_store(app: Wakeloop) -> list[Finding]:
     findings = []
     try:
         async with app:
-            findings += await check_server(app.store)
+            findings += await check_server(app.store, embedded=not app.settings.redis_url)
             status = await app.store.fleet.status(a.queue for a in app.settings.agents.values())
             findings += [*check_workers(app.settings, status), *check_backlogs(status)]
     except (ConfigError, StoreUnavailable) as error:

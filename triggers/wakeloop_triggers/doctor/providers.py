@@ -59,7 +59,7 @@ async def _check_model(model: Model, agents: list[str], reply: bool) -> Finding:
         return Finding("failure", subject, said, _FIXES["outage"])
     except ModelError as error:
         fix = _FIXES.get(error.fault, "Check the model's name and options.")
-        said = f"{str(error).rstrip('.')}. {users}"
+        said = f"{str(error).removeprefix(f'{model.name}: ').rstrip('.')}. {users}"
         return Finding("warning" if error.fault == "rate_limit" else "failure", subject, said, fix)
     finally:
         await model.aclose()

@@ -11,14 +11,14 @@ _OLDEST_MAJOR = 7
 _NEARLY_FULL, _FULL = 0.75, 0.9
 
 
-async def check_server(store: Store) -> list[Finding]:
+async def check_server(store: Store, *, embedded: bool) -> list[Finding]:
     info = await server_info(store.link)
     fsync = await server_setting(store.link, "appendfsync")
     return [
         _version(info, store.address),
         _persistence(info, fsync),
         _eviction(info),
-        _memory(info),
+        _memory(info, embedded),
         *_replication(info, store.address),
     ]
 
@@ -57,8 +57,12 @@ def _eviction(info: dict[str, str]) -> Finding:
     return Finding("ok", "eviction", "Nothing is evicted.")
 
 
-def _memory(info: dict[str, str]) -> Finding:
+def _memory(info: dict[str, str], embedded: bool) -> Finding:
     used, most = int(info["used_memory"]), int(info.get("maxmemory", 0))
+    if not most and embedded:  # It has no configuration in which to set one.
+        return Finding(
+            "ok", "memory", f"{used / 2**20:.0f} MB used. The embedded server has no limit."
+        )
     if not most:
         said = f"{used / 2**20:.0f} MB used, with no limit at which to refuse new prompts."
         return Finding("warning", "memory", said, "Set `maxmemory` to half of the machine's.")

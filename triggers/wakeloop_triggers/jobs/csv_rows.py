@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from wakeloop.errors import InvalidInput
 from wakeloop.intake.prompt import MAX_BYTES, Job
-from wakeloop.text import parse_json
+from wakeloop.text import clip, parse_json
 from wakeloop_triggers.jobs.json_lines import Lines, is_fence
 
 # With one column, a comma is just text. So the first "separator" is one that no file has.
@@ -70,7 +70,7 @@ def _field(name: str, cell: str) -> Any:
     except ValueError as error:
         advice = error if name != "due" else "write it like 2030-01-31T09:00+01:00."
         raise InvalidInput(f"{name}: {advice}") from None
-    if name == "delay" and cell.isascii() and cell.isdecimal():
+    if name == "delay" and re.fullmatch(r"[0-9]+(\.[0-9]{1,2})?", cell):  # 1.200 may be 1200.
         return float(cell)
     return cell.lower() if name in ("priority", "on_busy") else cell
 
@@ -93,8 +93,10 @@ def _find_header(start: str, needed: Collection[str]) -> tuple[str, int, list[st
                 if set(needed) <= set(names) and not unsplit:
                     found.append((separator, number, names))
     if not found:
+        first_line = clip(start.strip().partition("\n")[0], 80)
         raise InvalidInput(
             f"No header row names {' and '.join(map(repr, sorted(needed)))}. "
+            f"The file starts with {first_line!r}. "
             "For rows that are data, give a --prompt that names their columns. "
             "For JSON Lines, give --format jsonl."
         )

@@ -89,7 +89,10 @@ class JobFile:
             return {"prompt"}
         if named := self._named - {"row"}:
             return set(map(column_name, named))
-        raise InvalidInput("Name a column in --prompt or --keep, so that the header can be found.")
+        raise InvalidInput(
+            'Name a column in --prompt, as in "Classify: {{ text }}", or in --keep, '
+            "so that the header can be found."
+        )
 
     def _job(self, row: Any) -> Any:
         if self._templates:

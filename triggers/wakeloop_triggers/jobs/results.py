@@ -30,7 +30,11 @@ async def written(results: AsyncIterable[LineResult], form: Format) -> AsyncIter
 
 
 def _csv_row(result: LineResult) -> bytes:
-    shown = {"error": result.error and result.error.message, "metadata": result.metadata or None}
+    shown: dict[str, Any] = {
+        "error": result.error and result.error.message,
+        "metadata": result.metadata or None,
+    }
+    shown["cost"] = result.cost and round(result.cost, 10)  # Sums of floats end in noise.
     row = io.StringIO()
     csv.writer(row).writerow(_cell(shown.get(name, getattr(result, name))) for name in _COLUMNS)
     return row.getvalue().encode()

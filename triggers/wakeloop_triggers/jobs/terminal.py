@@ -16,6 +16,7 @@ from wakeloop.batches import Batch
 from wakeloop.client import AccessDenied, AsyncClient
 from wakeloop.client.handles import AsyncRemoteBatch
 from wakeloop_triggers.cli.common import note, operator, print_json, print_text, with_app
+from wakeloop_triggers.cli.queries import lacks_workers
 
 if TYPE_CHECKING:
     from wakeloop.app import Wakeloop
@@ -26,11 +27,15 @@ T = TypeVar("T")
 
 
 def connected(
-    url: str | None, config: Path | None, body: "Callable[[Wakeloop | AsyncClient], Awaitable[T]]"
+    url: str | None,
+    config: Path | None,
+    body: "Callable[[Wakeloop | AsyncClient], Awaitable[T]]",
+    *,
+    anywhere: bool = False,
 ) -> T:
     """A server if there is a URL. An explicit --config beats one from the environment."""
     if not url and (config or not os.environ.get("WAKELOOP_URL")):
-        return with_app(config, body)
+        return with_app(config, body, anywhere=anywhere)
 
     async def remotely() -> T:
         async with AsyncClient(url, patience=10) as client:
@@ -58,7 +63,11 @@ async def store(
     return batch
 
 
-async def follow(batch: "BatchHandle | AsyncRemoteBatch") -> Batch:
+async def follow(
+    wakeloop: "Wakeloop | AsyncClient", batch: "BatchHandle | AsyncRemoteBatch"
+) -> Batch:
+    if not (await batch.wait(1)).ended and await _lacks_workers(wakeloop):
+        note("No worker is running, so the jobs wait. `wakeloop up` starts one.")
     with _bar() as bar:
         task = bar.add_task("Waiting for workers", total=None)
         while not (status := await batch.wait(1)).ended:
@@ -90,6 +99,12 @@ def summary(status: Batch) -> str:
 
 def exit_code(status: Batch) -> int:
     return int(any((status.counts.failed, status.counts.cancelled, status.counts.refused)))
+
+
+async def _lacks_workers(wakeloop: "Wakeloop | AsyncClient") -> bool:
+    if isinstance(wakeloop, AsyncClient):
+        return await lacks_workers(wakeloop)
+    return not (await wakeloop.store.fleet.status([])).workers
 
 
 def _bar() -> Progress:

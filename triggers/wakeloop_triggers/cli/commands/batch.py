@@ -1,7 +1,7 @@
 import sys
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 from wakeloop_triggers.cli.common import Config, Json, cli, harmless, note, print_json
 from wakeloop_triggers.cli.options import Url
@@ -14,15 +14,21 @@ cli.command(batch)
 
 @batch.command(name="list")
 def list_batches(
-    *, limit: int = 20, as_json: Json = False, url: Url = None, config: Config = None
+    *,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 20,
+    as_json: Json = False,
+    url: Url = None,
+    config: Config = None,
 ) -> None:
     """The newest batches."""
     from wakeloop_triggers.jobs import terminal
 
     page = terminal.connected(url, config, lambda wakeloop: wakeloop.batches(size=limit))
     if as_json:
-        print_json(page)
+        print_json(page.items)
         return
+    if not page.items:
+        note("There are no batches yet.")
     for found in page.items:
         terminal.show(found, as_json=False)
 
@@ -76,7 +82,7 @@ def _act(action: str, id: str, wait: bool, as_json: bool, url: Url, config: Conf
         found = wakeloop.batch(id)
         by = {} if action == "get" else terminal.signed(found, "by")
         now = await getattr(found, action)(**by)
-        now = await terminal.follow(found) if wait else now
+        now = await terminal.follow(wakeloop, found) if wait else now
         terminal.show(now, as_json)
         return terminal.exit_code(now) if wait else 0
 

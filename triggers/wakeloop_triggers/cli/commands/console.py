@@ -27,7 +27,7 @@ def _server(port: int, url: str | None, config: Path | None) -> tuple[str, str]:
     import os
 
     from wakeloop.errors import ConfigError
-    from wakeloop_triggers.cli.connecting import require_project
+    from wakeloop_triggers.cli.common import require_project
 
     if url := url or (None if config else os.environ.get("WAKELOOP_URL")):
         if not (token := os.environ.get("WAKELOOP_TOKEN", "").strip()):

@@ -24,4 +24,4 @@ def mcp(*, concurrency: Slots = 10, config: Config = None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as wire:
         os.dup2(2, 1)  # Whatever users' modules and child processes print misses the client.
-        with_app(config, lambda app: serve(app, operator(), wire, concurrency))
+        with_app(config, lambda app: serve(app, operator(), wire, concurrency), anywhere=True)

@@ -48,7 +48,7 @@ def run(
     )
     asked, progress = Prompt.of(job, origin="cli", caller=common.operator()), Progress()
     try:
-        result = common.with_app(config, lambda app: run_here(app, asked, progress))
+        result = common.with_app(config, lambda app: run_here(app, asked, progress), anywhere=True)
     except (KeyboardInterrupt, asyncio.CancelledError):
         common.note("\nCancelled.")
         return 130

@@ -59,8 +59,10 @@ def runs(
         ]
         header = "RUN", "AGE", "STATUS", "AGENT", "COST", "PROMPT"
         print_table(header, rows, cut={"AGENT": 1, "PROMPT": 3})
+    elif search:
+        note(f"No run matches the search for {search!r}.")
     else:
-        note("No run matches." if search or any(by.values()) else "There are no runs yet.")
+        note("No run matches." if any(by.values()) else "There are no runs yet.")
 
 
 @cli.command

@@ -11,6 +11,7 @@ from wakeloop_triggers.cli.common import (
     Config,
     Json,
     cli,
+    note,
     operator,
     print_json,
     print_text,
@@ -52,6 +53,9 @@ def show(
     found, _ = _with_catalogue(config, lambda catalogue: catalogue.page(None, "", None, 1))
     if json:
         print_json(found)
+        return
+    if not found:
+        note("There are no schedules.")
         return
     rows = []
     for one in found:

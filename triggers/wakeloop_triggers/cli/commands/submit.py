@@ -76,7 +76,7 @@ def submit(
             note(words)
         if wait and not status.ended:
             note(terminal.summary(status))
-            status = await terminal.follow(batch)
+            status = await terminal.follow(wakeloop, batch)
         note(terminal.summary(status))
         print_json(status) if as_json else print_text(status.id)
         return terminal.exit_code(status) if wait else int(status.counts.refused > 0)
@@ -86,7 +86,9 @@ def submit(
         with _opened(file) as content:
             form = format or _FORMATS.get(file.suffix.lower())
             jobs = JobFile(content, form, Recipe(prompt, session, keep, defaults))
-            return _preview(jobs) if dry_run else terminal.connected(url, config, send)
+            return (
+                _preview(jobs) if dry_run else terminal.connected(url, config, send, anywhere=True)
+            )
     except KeyboardInterrupt:
         note("\nInterrupted. Stored jobs go on. Run the same command again to continue.")
         return 130
