@@ -7,6 +7,7 @@ import redis
 from wakeloop.errors import Conflict, NotFound, StoreUnavailable
 from wakeloop.intake.prompt import Job, Prompt
 from wakeloop.post.retention import Retention
+from wakeloop.store.batches import Batches
 
 
 @pytest.fixture
@@ -130,3 +131,27 @@ async def test_a_retry_passes_over_deleted_runs(app):
     await Retention(app.settings, app.store).delete_session("default", "s", None, "test")
     assert (await batch.retry()).counts.pending == 0
     assert [line.error.type for line in await results(batch)] == ["deleted"]
+
+
+async def an_hour_passes(app, redis_server, batch):
+    redis_server.client.zadd("wakeloop:batches:watched", {batch.id: 0}, xx=True)
+    await app.store.leases.rescue(reap=False, grace=60)
+    return await batch.get()
+
+
+async def test_a_batch_whose_sender_has_gone_ends_and_can_still_be_completed(app, redis_server):
+    batch = await app.open_batch(key="k")
+    await batch.add([(1, "One.")])
+    await app.run((await results(batch))[0].run).cancel()
+    assert (await an_hour_passes(app, redis_server, batch)).status == "open"
+    ended = await an_hour_passes(app, redis_server, batch)
+    assert (ended.status, ended.counts.refused) == ("finished", 1)
+    assert "incomplete" in (await results(batch))[1].error.message
+
+    again = await (await app.submit_batch(["One.", "Two."], key="k")).get()
+    assert (again.status, again.total, again.counts.refused) == ("running", 2, 0)
+
+    await Batches(app.store).hold_for_retry(batch.id)
+    await app.run((await results(batch))[1].run).cancel()
+    ended = await an_hour_passes(app, redis_server, batch)
+    assert (ended.status, ended.counts.refused) == ("finished", 0)

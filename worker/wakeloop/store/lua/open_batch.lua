@@ -7,4 +7,5 @@ if call('HSETNX', batch_key(batch), 'about', about) == 1 then
   local seq = call('INCR', prefix .. 'sequence')
   for n = 5, #ARGV do call('ZADD', prefix .. ARGV[n], seq, batch) end
 end
+if call('HEXISTS', batch_key(batch), 'open') == 1 then watch_batch(batch) end
 return batch_status(batch)

@@ -94,6 +94,19 @@ local function resend_lost(lane)
   end
 end
 
+-- Lets a batch end if whoever was adding to it, or retrying it, has gone.
+local function look_after(batch)
+  local key = batch_key(batch)
+  local open, retrying, watched = unpack(call('HMGET', key, 'open', 'retrying', 'watched'))
+  if open and call('ZCARD', lines_key(batch)) > tonumber(watched) then return watch_batch(batch) end
+  call('ZREM', prefix .. 'batches:watched', batch)
+  if not open and not retrying then return end
+  if open then abandon_batch(batch) end
+  call('HDEL', key, 'open', 'retrying')
+  end_batch_if_done(batch)
+  settle_batch_tick(batch)
+end
+
 if reap then
   rescue_expired_leases()
   for _, sid in ipairs(call('SMEMBERS', prefix .. 'blocked')) do unblock(sid) end
@@ -107,5 +120,6 @@ for _, run in ipairs(overdue('due')) do
   join_session(run)
 end
 for _, hold in ipairs(overdue('hold-timers')) do ease(hold) end
+for _, batch in ipairs(overdue('batches:watched')) do look_after(batch) end
 for _, lane in ipairs(call('SMEMBERS', prefix .. 'lanes')) do resend_lost(lane) end
 return {rescued, more}

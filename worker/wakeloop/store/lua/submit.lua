@@ -2,8 +2,8 @@
 -- Arguments: the bytes to check Redis's memory for, or ''. Then for each prompt: how many
 -- arguments it has, the ones that `submit` names, and the run's fields and their values.
 -- Returns for each a verdict, then a space and its subject if it has one: 'accepted', 'duplicate'
--- or 'conflict' with a run; 'busy' or 'full'; and for a batch's line 'known' with its member,
--- 'changed', 'closed' or 'refused'.
+-- or 'conflict' with a run; 'looping' with the reason; 'busy' or 'full'; and for a batch's line
+-- 'known' with its member, 'changed', 'closed' or 'refused'.
 local full = ARGV[2] ~= '' and is_full(ARGV[2])
 
 -- Why a prompt gets no run of its own.
@@ -36,6 +36,7 @@ end
 local function take_line(place, run, objected)
   local batch, line, mark, replaces, refusal = string.match(place, '^(%S+) (%d+) (%x+) (%x*) (.*)')
   local key, lines = batch_key(batch), lines_key(batch)
+  local is_open = replaces == '' and (call('HEXISTS', key, 'open') == 1 or reopen_batch(batch))
   local member = call('ZRANGEBYSCORE', lines, line, line)[1]
   if replaces ~= '' then
     if not member then return objected end
@@ -45,7 +46,7 @@ local function take_line(place, run, objected)
     return objected or replace_line(batch, line, member, replaces, run)
   end
   if member then return string.sub(member, 1, #mark) == mark and 'known ' .. member or 'changed' end
-  if call('HEXISTS', key, 'open') == 0 then return 'closed' end
+  if not is_open then return 'closed' end
   if objected == 'full' then return objected end
   objected = refusal ~= '' and 'refused ' .. refusal or objected
   local count = not objected and 'pending' or string.match(objected, '^duplicate') or 'refused'
@@ -57,7 +58,9 @@ end
 local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, accepted, indexes, ...)
   local key = run_key(run)
   if place == '' and call('EXISTS', key) == 1 then return 'accepted ' .. run end
-  local verdict = objection(sid, dedupe, digest, on_busy)
+  local given, fields = {...}, {sid = sid}
+  for n = 1, #given, 2 do fields[given[n]] = given[n + 1] end
+  local verdict = objection(sid, dedupe, digest, on_busy) or fields.loop_limit and cut_loop(fields)
   if place ~= '' then verdict = take_line(place, run, verdict) end
   if verdict then return verdict end
 
@@ -67,8 +70,7 @@ local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, 
   for index in string.gmatch(indexes, '%S+') do call('ZADD', prefix .. index, seq, run) end
   call('ZADD', prefix .. 'runs:status:queued', seq, run)
   audit(accepted)
-  local given, fields = {...}, {sid = sid, seq = seq}
-  for n = 1, #given, 2 do fields[given[n]] = given[n + 1] end
+  fields.seq = seq
   fire('accepted', run, fields)
 
   if err ~= '' then

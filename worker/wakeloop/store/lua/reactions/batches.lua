@@ -37,8 +37,39 @@ local function end_batch_if_done(batch)
   local b = read_batch(batch)
   if not b.about or b.open or b.retrying or b.ended or tonumber(b.pending or 0) > 0 then return end
   call('HSET', batch_key(batch), 'ended', now)
+  call('ZREM', prefix .. 'batches:watched', batch)
   if b.deliver then fire('batch_ended', batch, b.deliver, batch_status(batch)) end
   call('PUBLISH', prefix .. 'ended:' .. batch, '')
+end
+
+-- Whoever holds a batch open may die, so the rescuer looks in an hour whether it has more lines.
+local function watch_batch(batch)
+  call('HSET', batch_key(batch), 'watched', call('ZCARD', lines_key(batch)))
+  call('ZADD', prefix .. 'batches:watched', now + 3600000, batch)
+end
+
+-- A refused line says that the batch is incomplete, and keeps it from counting as a success.
+local function abandon_batch(batch)
+  local line = (call('ZRANGE', lines_key(batch), -1, -1, 'WITHSCORES')[2] or 0) + 1
+  local why = 'Its sender stopped before closing it, so jobs may be missing.'
+  local member = string.format('00000000 %d refused The batch is incomplete. %s', line, why)
+  call('ZADD', lines_key(batch), line, member)
+  call('HINCRBY', batch_key(batch), 'refused', 1)
+  call('HSET', batch_key(batch), 'abandoned', member)
+  alert('abandoned', 'Batch ' .. batch .. ' got no line for an hour. ' .. why, 3600000)
+end
+
+-- Undoes that for a sender that comes back. Returns whether it did.
+local function reopen_batch(batch)
+  local key = batch_key(batch)
+  local member, cancelled = unpack(call('HMGET', key, 'abandoned', 'cancel'))
+  if not member or cancelled then return false end
+  call('ZREM', lines_key(batch), member)
+  call('HINCRBY', key, 'refused', -1)
+  call('HDEL', key, 'abandoned', 'ended')
+  call('HSET', key, 'open', 1)
+  watch_batch(batch)
+  return true
 end
 
 on('finished', function(run, status)
