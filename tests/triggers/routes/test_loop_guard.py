@@ -2,6 +2,9 @@
 
 import asyncio
 
+import pytest
+
+from wakeloop.intake.prompt import Prompt
 from wakeloop.store import records
 from wakeloop.store.leases import Lease
 from wakeloop_triggers.routes import route as routes
@@ -50,3 +53,37 @@ async def test_a_chain_that_doubles_ends_although_its_runs_queue_up(app, route):
         await app.run(waiting.pop(0)).cancel()
         await app.store.leases.crashed(lease)  # Lets go, which ends the cancelled run.
     assert not waiting and [each.kind for each in outcomes].count("run") == 5
+
+
+async def echo(route, run):
+    return await route.receive(Arrival(payload={"wakeloop_run": run}))
+
+
+async def test_a_forking_chain_of_new_sessions_ends_with_one_alert(app, route, redis_server):
+    orders, other = route(loop_limit=5), route("other", loop_limit=0)
+    waiting, refused = (await orders.receive(Arrival())).runs.copy(), []
+    for run in waiting:
+        assert len(waiting) <= 5
+        [relayed] = (await echo(other, run)).runs
+        for outcome in [await echo(orders, relayed), await echo(orders, relayed)]:
+            waiting += outcome.runs
+            refused += [outcome] * (outcome.kind == "refused")
+    assert (len(waiting), len(refused)) == (5, 6)
+    assert waiting[0] in refused[0].reason and redis_server.client.llen("wakeloop:alerts") == 1
+    assert (await replay(app, refused[0].arrival, "test")).kind == "run"
+
+
+@pytest.mark.parametrize(("limit", "kind"), [(1, "refused"), (0, "run")])
+async def test_a_chain_is_followed_through_a_wake(app, route, limit, kind):
+    orders = route(session="s", loop_limit=limit)
+    await orders.receive(Arrival())
+    wake = await app.accept(Prompt(prompt="Again.", session="s", wake="soon", delay=60))
+    assert (await echo(orders, wake.run)).kind == kind
+
+
+async def test_results_may_feed_another_trigger_in_any_number(route):
+    first, second = route(loop_limit=2), route("second", loop_limit=2)
+    for _ in range(3):
+        [run] = (await first.receive(Arrival())).runs
+        outcomes = [await echo(each, run) for each in (first, second, second, second)]
+        assert {outcome.kind for outcome in outcomes} == {"run"}

@@ -1,5 +1,6 @@
 """What reaches a trigger, and what became of it."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import msgspec
 
 from wakeloop.intake.prompt import Attachment
+
+_ID = re.compile(r"[0-9a-f]{24}")
 
 
 class Arrival(msgspec.Struct, kw_only=True):
@@ -23,6 +26,14 @@ class Arrival(msgspec.Struct, kw_only=True):
     traceparent: str | None = None
     settled: list[int] = []
     """Where only some of its items were refused or failed: the others, which a replay skips."""
+    replayed: bool = False
+
+    def cause(self) -> str | None:
+        """Our own delivery that this is, or the run whose tool sent it. A replay starts afresh."""
+        if self.replayed or not isinstance(self.payload, dict):
+            return None
+        named = self.payload.get("wakeloop_run") or self.payload.get("delivery")
+        return named if isinstance(named, str) and _ID.fullmatch(named) else None
 
 
 class Outcome(msgspec.Struct):

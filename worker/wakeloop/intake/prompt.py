@@ -146,6 +146,10 @@ class Prompt(Job):
     wake: str | None = None
     """A name. It replaces the session's prompt of that name that is not yet due."""
     wakes: int = 0
+    cause: str | None = None
+    """The delivery or the run that its event names as its source."""
+    loop_limit: int | None = None
+    """With a cause: how many runs of this origin one chain may have."""
     failure: str | None = None
     """Why the trigger could not make a proper prompt. It is kept as a failed run."""
 
@@ -160,6 +164,7 @@ class Prompt(Job):
     def again(self, run: Run, caller: str | None) -> "Prompt":
         """This prompt of an ended run, for a new run in the same session."""
         spent = dict.fromkeys(["idempotency_key", "delay", "due", "wake", "parent", "traceparent"])
+        spent |= dict.fromkeys(["cause", "loop_limit"])
         kept = {"agent": run.agent, "session": run.session, "caller": caller}
         return self.model_copy(update=spent | kept | {"replaces": run.id if self.line else None})
 

@@ -193,6 +193,8 @@ class Recipe:
             "traceparent": arrival.traceparent,
             "idempotency_key": delivery if arrival.id else None,
         }
+        if cause := arrival.cause():
+            fields |= {"cause": cause, "loop_limit": self._events.loop_limit or None}
         if dedupe and not problems:
             fields["idempotency_key"] = _key(f"dedupe:{dedupe}")
             fields["key_seconds"] = self._events.dedupe_window

@@ -92,7 +92,7 @@ class Arrivals:
             held = msgspec.json.decode(prompt)
             fields |= {"payload": held.get("payload"), "attachments": held.get("attachments", [])}
         attachments = [Attachment.model_construct(**each) for each in fields.pop("attachments")]
-        return Arrival(**fields, attachments=attachments)
+        return Arrival(**fields | {"attachments": attachments, "replayed": True})
 
     async def counts(self, trigger: str) -> dict[str, int]:
         """How many arrivals had each outcome, including those that are no longer kept."""

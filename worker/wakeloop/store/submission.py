@@ -70,6 +70,8 @@ class Entry(msgspec.Struct):
             "wake": prompt.wake,
             "batch": prompt.batch,
             "line": line,
+            "cause": prompt.cause,
+            "loop_limit": prompt.loop_limit,
             "gate": prompt.origin if prompt.concurrency else None,
             "width": prompt.concurrency,
             "deliver": msgspec.json.encode(prompt.deliver) if prompt.deliver else None,
@@ -95,7 +97,7 @@ class Submission:
     ) -> Receipt:
         """`owner` is the process that will carry out a local run."""
         [answer] = await self.store([Entry.of(prompt, agent, queue, owner)])
-        verdict, _, run = answer.partition(" ")
+        verdict, _, subject = answer.partition(" ")
         if verdict == "busy":
             raise Conflict(
                 f"Session {prompt.session!r} has an unfinished run, and on_busy is 'reject'."
@@ -105,7 +107,9 @@ class Submission:
             raise Conflict(f"Idempotency key {key!r} was used for another request.")
         if verdict == "closed":
             raise Conflict(f"Batch {prompt.batch} is being cancelled. Retry once it has ended.")
-        return Receipt(run, verdict == "duplicate")
+        if verdict == "looping":
+            raise Conflict(subject)
+        return Receipt(subject, verdict == "duplicate")
 
     async def store(self, entries: Sequence[Entry]) -> list[str]:
         """The verdicts of submit.lua. Redis does nothing else meanwhile, so give it few."""
