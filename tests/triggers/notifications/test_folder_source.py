@@ -90,3 +90,22 @@ async def test_a_pattern_ignores_case_and_the_folder_may_be_made_anew(project, l
         await replica.until((project.folder / "drop").exists)
         project.write("drop/c.csv", "text")
         assert await replica.texts(2) == ["created b.CSV", "created c.csv"]
+
+
+async def test_only_files_that_have_long_been_gone_are_forgotten(project, redis_server, listening):
+    redis, marks = redis_server.client, "wakeloop:marks:drop"
+    files = [project.write(f"drop/{name}.txt", "text") for name in ("stays", "left", "leaves")]
+    async with listening() as replica:
+        await replica.until(lambda: redis.hlen(marks) == 3)
+    files[1].unlink()
+    redis.delete(f"{marks}:tidied", *redis.keys("wakeloop:key:*"))
+    async with listening() as replica:
+        [field] = await replica.until(lambda: redis.hkeys(f"{marks}:gone"))
+    files[2].unlink()
+    redis.hset(f"{marks}:gone", field, 0)
+    redis.delete(f"{marks}:tidied")
+    async with listening() as replica:
+        await replica.until(lambda: not redis.hexists(marks, field))
+        project.write("drop/leaves.txt", "text")
+        project.write("drop/new.txt", "text")
+        assert (await replica.texts(4))[3:] == ["created new.txt"]

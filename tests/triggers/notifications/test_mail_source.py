@@ -3,10 +3,13 @@
 import base64
 import secrets
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from email.message import EmailMessage
 
 import pytest
 from imapclient import SEEN, IMAPClient
+
+from wakeloop.store.marks import Marks
 
 
 class Account:
@@ -35,10 +38,10 @@ class Account:
             client.login(self.address, "open-sesame")
             yield client
 
-    def receive(self, *mails, mailbox="INBOX", flags=()):
+    def receive(self, *mails, mailbox="INBOX", flags=(), at=None):
         with self.client() as client:
             for each in mails:
-                client.append(mailbox, bytes(each), flags)
+                client.append(mailbox, bytes(each), flags, at)
 
 
 @pytest.fixture
@@ -94,6 +97,11 @@ async def test_odd_and_malformed_mail_is_read_or_recorded_and_blocks_nothing(
         b"Content-Type: text/plain; charset=made-up\r\n\r\ncaf\xc3\xa9 \xff": "café \ufffd",
         b"Content-Type: text/html\r\n\r\n<style>p{}</style><p>A &amp; B</p><p>C": "A & B\n\nC",
         b"Content-Type: text/html\r\n\r\n": "",
+        b"Content-Type: text/html\r\n\r\n<html><p>Warning</p></html><p>Text": "Warning\n\nText",
+        b"Content-Type: text/plain; charset=ISO-8859-1\r\n\r\n\x935 \x80\x94": "“5 €”",
+        b"Content-Type: text/plain; charset=us-ascii\r\n\r\nna\xc3\xafve": "naïve",
+        b"Content-Transfer-Encoding: Quoted-Printable; \r\n\r\nd=C3=A9j=C3=A0": "déjà",
+        b"Subject: =?utf-7?q?+2AA-?=\r\n\r\nHalf a pair.": "Half a pair.",
         b"Content-Type: multipart/mixed; boundary=lost\r\n\r\nNo parts.": "No parts.",
         b'From: "\r\nTo: a@[\r\nMessage-ID: <\r\nDate: soon\r\n\r\nBad headers.': "Bad headers.",
         b"Subject: Gr\xc3\xbc\xc3\x9fe =?iso-8859-1?q?K=F6ln?=\r\n\r\nRaw.": "Raw.",
@@ -107,10 +115,12 @@ async def test_odd_and_malformed_mail_is_read_or_recorded_and_blocks_nothing(
         large, unreadable = await replica.reasons("mail", "refused")
     assert [payload["text"] for payload in payloads] == list(texts.values())
     assert (payloads[-2]["subject"], payloads[-1]["from"]) == ("Grüße Köln", "other@example.org")
-    assert "larger than max_mb" in large and "unreadable" in unreadable
+    assert "larger than max_mb" in large and "'large'" in large and "unreadable" in unreadable
 
 
-@pytest.mark.parametrize(("automatic", "taken"), [(False, ["last"]), (True, ["alert", "last"])])
+@pytest.mark.parametrize(
+    ("automatic", "taken"), [(False, ["last"]), (True, ["alert", "ours", "last"])]
+)
 async def test_automatic_replies_and_bounces_start_no_run(account, listening, automatic, taken):
     account.configure(automatic=automatic)
     account.receive(
@@ -120,11 +130,12 @@ async def test_automatic_replies_and_bounces_start_no_run(account, listening, au
         mail("daemon", From="MAILER-DAEMON@example.org"),
         mail("echo", From=account.address.upper()),
         mail("alert", Auto_Submitted="auto-generated"),
+        mail("ours", X_Application="Apprise"),
         mail("last", Auto_Submitted="no"),
     )
     async with listening() as replica:
         assert await replica.texts(len(taken)) == taken
-        assert len(await replica.reasons("mail", "filtered")) == 7 - len(taken)
+        assert len(await replica.reasons("mail", "filtered")) == 8 - len(taken)
 
 
 async def test_a_mail_that_the_server_cannot_read_is_given_up(
@@ -192,3 +203,71 @@ async def test_an_unverified_server_or_a_missing_mailbox_is_logged(
     async with listening() as replica:
         await replica.until(lambda: [r for r in caplog.records if error in str(vars(r))])
         assert await replica.texts(0) == []
+
+
+async def test_odd_senders_and_attachments_are_read_as_they_were_meant(account, listening):
+    account.configure()
+    senders = {
+        '"Doe,\r\n Jo" <jo@example.org>': "jo@example.org",
+        "boss@example.com <other@example.org>": "other@example.org",
+        "[Shop] News <news@example.org>": "news@example.org",
+        "Jörg <jörg@example.org>": "jörg@example.org",
+    }
+    parts = [
+        "Content-Type: multipart/mixed; boundary=b\r\nSubject: =?gb2312?b?1uzpRrv5?=\r\n",
+        "Content-Disposition: attachment; filename*0*=utf-8''a; filename*=b\r\n\r\nText",
+        "Content-Type: message/rfc822\r\nContent-Transfer-Encoding: base64\r\n\r\n"
+        + base64.b64encode(b"Subject: Inner\r\n\r\nForwarded").decode(),
+    ]
+    rest = "\r\n--b\r\n".join(parts) + "\r\n--b--\r\n"
+    account.receive(*(f"From: {sender}\r\n{rest}".encode() for sender in senders))
+    async with listening() as replica:
+        prompts = await replica.prompts(len(senders))
+    assert [prompt.payload["from"] for prompt in prompts] == list(senders.values())
+    assert prompts[0].prompt == "朱镕基"
+    assert prompts[0].attachments[1].text == "Subject: Inner\n\nForwarded"
+
+
+async def test_mails_with_no_id_that_differ_only_in_a_figure_each_run_once(account, listening):
+    account.configure(prompt="{{ payload.text }}")
+    heads = b"Subject: Sensor\r\n", b"Subject: Sensor\r\nMessage-ID: \r\n"
+    alike = [head + b"\r\n%d" % figure for head in heads for figure in (21, 22)]
+    account.receive(*alike, mail("last"), at=datetime(2026, 1, 1, tzinfo=UTC))
+    async with listening() as replica, listening():
+        assert await replica.texts(5) == ["21", "22", "21", "22", "About last."]
+
+
+async def test_a_restored_mailbox_loses_no_mail_and_only_departed_mail_is_forgotten(
+    account, redis_server, listening
+):
+    redis, marks = redis_server.client, "wakeloop:marks:mail"
+    account.configure()
+    account.receive(mail("stays"), mail("leaves"))
+    async with listening() as replica:
+        await replica.until(lambda: redis.exists(f"{marks}:tidied"))
+    with account.client() as client:
+        client.select_folder("INBOX")
+        client.delete_messages([2])
+        client.expunge()
+    [cursor] = [field for field, value in redis.hgetall(marks).items() if value == "2"]
+    redis.hset(marks, cursor, 50)  # As if the server had lost its 48 latest mails and their UIDs.
+    redis.delete(f"{marks}:tidied", *redis.keys("wakeloop:key:*"))
+    account.receive(mail("new"))
+    async with listening() as replica:
+        gone = await replica.until(lambda: redis.hkeys(f"{marks}:gone"))
+        assert await replica.texts(3) == ["stays", "leaves", "new"]
+    assert sorted(redis.hmget(marks, gone)) == ["1", "leaves@example.org"]
+
+
+async def test_old_mail_stays_skipped_if_it_is_renumbered_during_the_first_look(
+    project, account, redis_server, listening
+):
+    account.configure(existing=None)
+    account.receive(mail("old"))
+    async with project.app() as app:
+        marks, start = Marks(app.store.link, "mail"), f"start {account.address}/INBOX"
+        await marks.set(start, "1 900", replace=True)
+    async with listening() as replica:
+        await replica.until(lambda: redis_server.client.hlen("wakeloop:marks:mail") > 1)
+        account.receive(mail("new"))
+        assert await replica.texts(1) == ["new"]

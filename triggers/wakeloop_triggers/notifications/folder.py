@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -17,11 +18,13 @@ from watchfiles import Change, awatch
 
 from wakeloop.config.notifications import NotificationSettings
 from wakeloop.errors import InvalidInput
-from wakeloop.sources import Attachment, Inbox, Notification
+from wakeloop.sources import Attachment, Notification
+from wakeloop_triggers.notifications.inbox import RouteInbox
 
 _HIDDEN = ".", "~$", "#"
 _TEMPORARY = "~", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp"
 _LONGEST_TICK = 0.5
+_DELIVERY = re.compile(rb'"delivery":"(\w{24})"}$')  # How a file destination ends each line.
 
 
 class Stamp(NamedTuple):
@@ -46,7 +49,7 @@ class FolderSource:
         self._handled: dict[Path, Stamp] = {}
         self._unchanged_since: dict[tuple[Stamp, Path], float] = {}
 
-    async def __call__(self, inbox: Inbox) -> None:
+    async def __call__(self, inbox: RouteInbox) -> None:
         """Notices only say when to look, as they get lost and network drives send none."""
         self._folder.mkdir(parents=True, exist_ok=True)
         tick = min(self._settings.settle, _LONGEST_TICK)
@@ -69,7 +72,7 @@ class FolderSource:
                     pause = self._settings.settle if self._unchanged_since else self._settings.poll
                     look_at = time.monotonic() + pause
 
-    async def _look(self, inbox: Inbox) -> None:
+    async def _look(self, inbox: RouteInbox) -> None:
         found = await asyncio.to_thread(lambda: dict(self._files(self._folder)))
         now = time.monotonic()
         self._handled = {path: s for path, s in self._handled.items() if found.get(path) == s}
@@ -81,6 +84,11 @@ class FolderSource:
             if str(path.resolve()) not in unfinished and await self._take(path, stamp, inbox):
                 self._handled[path] = stamp
                 del self._unchanged_since[stamp, path]
+        if await inbox.is_time_to_tidy():
+            await inbox.keep_only([self._name(path) for path in found])
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._folder).as_posix()
 
     def _files(self, folder: Path) -> Iterator[tuple[Path, Stamp]]:
         pattern = self._settings.pattern.lower()
@@ -95,9 +103,9 @@ class FolderSource:
                 elif stat.S_ISREG(status.st_mode) and status.st_size and fnmatchcase(name, pattern):
                     yield path, Stamp.of(status)
 
-    async def _take(self, path: Path, stamp: Stamp, inbox: Inbox) -> bool:
+    async def _take(self, path: Path, stamp: Stamp, inbox: RouteInbox) -> bool:
         """False if the file turns out to be unfinished."""
-        name = path.relative_to(self._folder).as_posix()
+        name = self._name(path)
         known_stamp, known_digest, count = (await inbox.recall(name) or "- - 0").split()
         if known_stamp == str(stamp):
             return True
@@ -154,6 +162,8 @@ def _notification(
         "media_type": attachment.media_type,
         "modified": datetime.fromtimestamp(stamp.modified / 1e9, UTC).isoformat(),
     }
+    if ours := _DELIVERY.search(content[-50:]):  # For the loop guard.
+        payload["delivery"] = ours[1].decode()
     return Notification(
         id=f"{name}@{version}/{digest}",
         event="created" if version == 1 else "changed",

@@ -1,6 +1,6 @@
 """Takes what a source receives to its route."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,14 @@ class RouteInbox:
 
     async def remember(self, key: str, value: str, *, replace: bool = True) -> None:
         await persistently(lambda: self._marks.set(key, value, replace=replace))
+
+    async def is_time_to_tidy(self) -> bool:
+        """True once a week, in one replica, which then calls `keep_only`."""
+        return await persistently(self._marks.take_turn_to_tidy)
+
+    async def keep_only(self, keys: Collection[str]) -> None:
+        """Give the keys of all that the source still holds. The others lapse in time."""
+        await persistently(lambda: self._marks.keep_only(keys))
 
 
 def _arrival(notification: Notification) -> Arrival:

@@ -1,34 +1,38 @@
 """Reads a mail, however badly it was written."""
 
-import email
-import email.policy
+import email.utils
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from email.headerregistry import HeaderRegistry
 from email.message import Message
-from email.utils import getaddresses
+from functools import cached_property
 
 import html_text
 
 from wakeloop.sources import Attachment
 from wakeloop.text import clean
+from wakeloop_triggers.notifications.mime import bytes_of, file_name, parse, text_of
 
 _MAX_ATTACHMENTS = 100
 _DAEMONS = "mailer-daemon", "postmaster"
 _MESSAGE_ID = re.compile(r"<([^<>\s]{1,900})>")
-# Every header is read as plain text: the parsers for addresses and ids raise on malformed ones.
-_POLICY = email.policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
+_ADDRESS_AS_NAME = re.compile(r'(^|,)[^",;(<>@]*@[^",;(<>@]*(?=<)')
+# Newer Pythons would find no address in "[Shop] News <news@example.org>".
+_LENIENTLY = {"strict": False} if hasattr(email.utils, "supports_strict_parsing") else {}
+# The HTML parser stops at the first end of a document, and at a picture of over 10 MB.
+_STOPS_HTML = re.compile(r"</(html|body)\s*>|(?<=;base64,)[a-z0-9+/=\n]{1000,}", re.IGNORECASE)
 
 
 class Mail:
     def __init__(self, raw: bytes) -> None:
-        self._message = email.message_from_bytes(raw, policy=_POLICY)
+        self._message = parse(raw)
         self.headers = {name.lower(): clean(value) for name, value in self._message.items()[::-1]}
         self.id = next(iter(self._ids("message-id")), None)
         self.ancestors = self._ids("references") + self._ids("in-reply-to")
         """The ids of the mails that this one follows, oldest first."""
-        self.sender = next(iter(self._addresses("from")), "")
+
+    @cached_property
+    def sender(self) -> str:
+        return next(iter(self._addresses("from")), "")
 
     def content(self) -> tuple[dict[str, object], list[Attachment]]:
         """The payload and the attachments."""
@@ -73,7 +77,8 @@ class Mail:
     @property
     def is_automatic(self) -> bool:
         is_bulk = self._word("precedence") in ("bulk", "junk")
-        return is_bulk or self._word("auto-submitted") not in ("", "no")
+        is_like_ours = self._word("x-application") == "apprise"  # A destination's mail has this.
+        return is_bulk or is_like_ours or self._word("auto-submitted") not in ("", "no")
 
     def _word(self, header: str) -> str:
         return re.split(r"[;(]", self.headers.get(header, ""))[0].strip().lower()
@@ -84,7 +89,10 @@ class Mail:
     def _addresses(self, header: str) -> list[str]:
         """Read before decoding, so that an encoded display name cannot pass for the address."""
         raw = [value for name, value in self._message.raw_items() if name.lower() == header]
-        return [clean(address.lower()) for _, address in getaddresses(raw) if "@" in address]
+        line = " ".join(",".join(raw).split()).encode(errors="surrogateescape")
+        listed = _ADDRESS_AS_NAME.sub(r"\1", line.decode(errors="replace"))
+        found = email.utils.getaddresses([listed], **_LENIENTLY)
+        return [clean(address.lower()) for _, address in found if "@" in address]
 
 
 def _parts(part: Message) -> Iterator[Message]:
@@ -110,33 +118,21 @@ def _is_body(part: Message) -> bool:
     # A multipart whose boundary is missing is all one text.
     is_broken = part.get_content_maintype() == "multipart" and not part.is_multipart()
     is_text = is_broken or part.get_content_type() in ("text/plain", "text/html")
-    return is_text and not part.get_filename() and part.get_content_disposition() != "attachment"
+    return is_text and not file_name(part) and part.get_content_disposition() != "attachment"
 
 
 def _text(part: Message) -> str:
-    text = _decoded(part).replace("\r\n", "\n")
-    return html_text.extract_text(text) if _is_html(part) else text.strip()
-
-
-def _decoded(part: Message) -> str:
-    content = _bytes(part)
-    with suppress(LookupError, ValueError):  # Senders make up names of charsets.
-        return clean(content.decode(part.get_content_charset("utf-8"), "replace"))
-    return clean(content.decode(errors="replace"))
-
-
-def _bytes(part: Message) -> bytes:
-    content = part.get_payload(decode=True)
-    return content if isinstance(content, bytes) else b""
+    text = text_of(part).replace("\r\n", "\n")
+    return html_text.extract_text(_STOPS_HTML.sub("", text)) if _is_html(part) else text.strip()
 
 
 def _attachment(part: Message) -> Attachment:
-    name, kind = clean(part.get_filename() or "attachment")[-200:], part.get_content_type()
+    name, kind = clean(file_name(part) or "attachment")[-200:], part.get_content_type()
     if part.is_multipart():  # A forwarded mail.
         inner = [p for p in part.walk() if _is_body(p)]
         head = next(p for p in part.walk() if p is not part)
         lines = [f"{key}: {head[key]}" for key in ("From", "Date", "Subject") if key in head]
         return Attachment(name=name, text=clean("\n".join([*lines, "", *map(_text, inner[:1])])))
     if part.get_content_maintype() == "text" and part.get_content_charset():
-        return Attachment(name=name, media_type=clean(kind), text=_decoded(part))
-    return Attachment.of(name, _bytes(part), None if kind == "application/octet-stream" else kind)
+        return Attachment(name=name, media_type=clean(kind), text=text_of(part))
+    return Attachment.of(name, bytes_of(part), None if kind == "application/octet-stream" else kind)

@@ -1,49 +1,56 @@
 """An IMAP mailbox, opened read-only: people and other programs can go on using it."""
 
 import asyncio
-import hashlib
+import imaplib
+import math
 import socket
 import ssl
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-from imapclient import SEEN, IMAPClient  # type: ignore[import-untyped, unused-ignore]
+from imapclient import IMAPClient  # type: ignore[import-untyped, unused-ignore]
 
 from wakeloop.config.notifications import NotificationSettings
 from wakeloop.errors import ConfigError, describe
-from wakeloop.sources import Inbox, Notification
+from wakeloop.sources import Notification
 from wakeloop.tools.threads import in_thread
+from wakeloop_triggers.notifications.inbox import RouteInbox
 from wakeloop_triggers.notifications.mail import Mail
+from wakeloop_triggers.notifications.outlines import Fetched, Outline, fetch_outlines
 
 _TIMEOUT = 60
 _LONGEST_IDLE = 600  # Servers and routers drop a connection that is silent for long.
 _AT_ONCE = 200
 _ATTEMPTS = 12  # With the pauses between connections, this gives a server some minutes.
-_OUTLINE = "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID FROM DATE SUBJECT)]"
-Fetched = dict[bytes, Any]
+_BEGUN = "begun"
+Wanted = Literal["skip", "unread", "all"]
+
+# A search is answered in one line, and imaplib's megabyte holds only about 150,000 UIDs.
+imaplib._MAXLINE = 100 * 2**20  # type: ignore[attr-defined]
 
 
 class MailSource:
     def __init__(self, settings: NotificationSettings) -> None:
         self._settings = settings
-        self._failures: Counter[int] = Counter()
+        self._failures: dict[int, Counter[int]] = defaultdict(Counter)  # By UIDVALIDITY and UID.
         try:
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
         except OSError as error:
             raise ConfigError(f"cannot use {settings.ca_file} as ca_file: {error}.") from None
 
-    async def __call__(self, inbox: Inbox) -> None:
+    async def __call__(self, inbox: RouteInbox) -> None:
         settings = self._settings
         is_implicit = settings.tls == "implicit"
         connect = partial(IMAPClient, ssl=is_implicit, ssl_context=self._tls, timeout=_TIMEOUT)
         client = await in_thread(partial(connect, settings.host, settings.port))
         try:
             status = await in_thread(partial(self._open, client))
-            await _Visit(client, settings, inbox, self._failures).follow(status)
+            validity = status[b"UIDVALIDITY"]
+            visit = _Visit(client, validity, settings, inbox, self._failures[validity])
+            await visit.follow(status.get(b"UIDNEXT", math.inf))
         finally:
             with suppress(OSError):  # This also wakes the thread that waits for mail.
                 client.socket().shutdown(socket.SHUT_RDWR)
@@ -68,48 +75,73 @@ def _close(client: IMAPClient) -> None:
         client.shutdown()
 
 
-@dataclass
 class _Visit:
     """The cursor only saves work. What keeps a mail from coming twice is its mark, which also
     holds when the server renumbers the mailbox, and says so by a new UIDVALIDITY.
     """
 
-    _client: IMAPClient
-    _settings: NotificationSettings
-    _inbox: Inbox
-    _failures: Counter[int]
-
-    async def follow(self, status: Fetched) -> None:
-        settings, inbox, validity = self._settings, self._inbox, status[b"UIDVALIDITY"]
+    def __init__(
+        self,
+        client: IMAPClient,
+        validity: int,
+        settings: NotificationSettings,
+        inbox: RouteInbox,
+        failures: Counter[int],
+    ) -> None:
+        self._client, self._validity, self._settings = client, validity, settings
+        self._inbox, self._failures = inbox, failures
         place = f"{settings.user}/{settings.mailbox}"
-        newest = max(await self._after(0, "*"), default=0)
-        await inbox.remember(f"start {place}", f"{validity} {newest}", replace=False)
-        first_validity, newest = map(int, str(await inbox.recall(f"start {place}")).split())
-        existing_until = newest if validity == first_validity else 0
-        cursor_key = f"cursor {place} {validity}"
-        cursor = int(await inbox.recall(cursor_key) or 0)
+        self._start_key, self._cursor_key = f"start {place}", f"cursor {place} {validity}"
+
+    async def follow(self, next_uid: float) -> None:
+        cursor = int(await self._inbox.recall(self._cursor_key) or 0)
+        if cursor >= next_uid:  # Restored from a backup, it gives out its UIDs a second time.
+            await self._inbox.remember(self._cursor_key, str(cursor := 0))
+        await self._begin(cursor)
+        cursor = int(await self._inbox.recall(self._cursor_key) or 0)
         while True:
-            uids = await self._after(cursor, f"{cursor + 1}:*")
-            for start in range(0, len(uids), _AT_ONCE):
-                some = uids[start : start + _AT_ONCE]
-                for group in [[uid] for uid in some] if self._failures else [some]:
-                    await self._attempt(group, existing_until)
-                    await inbox.remember(cursor_key, str(cursor := group[-1]))
-                self._failures.clear()
-            if not uids:
+            if uids := await self._after(cursor):
+                await self._go_through(uids, "all")
+                cursor = uids[-1]
+            elif await self._inbox.is_time_to_tidy():
+                await self._tidy()
+            else:
                 await self._wait()
 
-    async def _after(self, cursor: int, span: str) -> list[int]:
-        """A span that ends in * holds the newest mail, even if that is before its start."""
-        found = await self._ask(self._client.search, ["UID", span])
-        return sorted(uid for uid in found if uid > cursor)
+    async def _begin(self, cursor: int) -> None:
+        """See to the mail that was there at the first connection, unless that has been done."""
+        inbox, key = self._inbox, self._start_key
+        present = f"{self._validity} {max(await self._search('*'), default=0)}"
+        await inbox.remember(key, present, replace=False)
+        if (start := str(await inbox.recall(key))) == _BEGUN:
+            return
+        if not start.startswith(f"{self._validity} "):  # Renumbered before we were through it.
+            await inbox.remember(key, start := present)
+        newest = int(start.split()[1])
+        existing = [uid for uid in await self._after(cursor) if uid <= newest]
+        await self._go_through(existing, self._settings.existing)
+        await inbox.remember(key, _BEGUN)
 
-    async def _attempt(self, uids: list[int], existing_until: int) -> None:
+    async def _after(self, cursor: int) -> list[int]:
+        """A span that ends in * holds the newest mail, even if that is before its start."""
+        return [uid for uid in await self._search(f"{cursor + 1}:*") if uid > cursor]
+
+    async def _search(self, span: str) -> list[int]:
+        return sorted(await self._ask(self._client.search, ["UID", span]))
+
+    async def _go_through(self, uids: list[int], wanted: Wanted) -> None:
+        for some in _portions(uids):
+            for group in [[uid] for uid in some] if self._failures else [some]:
+                await self._attempt(group, wanted)
+                await self._inbox.remember(self._cursor_key, str(group[-1]))
+            self._failures.clear()
+
+    async def _attempt(self, uids: list[int], wanted: Wanted) -> None:
         """A server may hang up on a damaged mail. Taken one by one, the others get past it."""
         if self._failures[uids[0]] >= _ATTEMPTS:
             return
         try:
-            await self._take_all(uids, existing_until)
+            await self._take_all(uids, wanted)
         except Exception as error:
             self._failures[uids[0]] += 1
             if self._failures[uids[0]] == _ATTEMPTS:
@@ -118,25 +150,32 @@ class _Visit:
                 )
             raise
 
-    async def _take_all(self, uids: list[int], existing_until: int) -> None:
-        wanted = ["FLAGS", "RFC822.SIZE", "INTERNALDATE", _OUTLINE]
-        outlines = await self._ask(self._client.fetch, uids, wanted)
+    async def _take_all(self, uids: list[int], wanted: Wanted) -> None:
         skipped = []
-        for uid in filter(outlines.__contains__, uids):
-            id, is_read = _identity(outlines[uid]), SEEN in outlines[uid][b"FLAGS"]
-            is_wanted = {"skip": False, "unread": not is_read, "all": True}[self._settings.existing]
-            if uid <= existing_until and not is_wanted:
-                skipped.append(id)
-            elif not await self._inbox.recall(f"seen {id}"):
-                await self._take(uid, id, outlines[uid][b"RFC822.SIZE"])
-                await self._inbox.remember(f"seen {id}", "1")
-        await asyncio.gather(*(self._inbox.remember(f"seen {id}", "1") for id in skipped))
+        for outline in await self._ask(fetch_outlines, self._client, uids):
+            mark = f"seen {outline.id}"
+            if wanted == "skip" or (wanted == "unread" and outline.is_read):
+                skipped.append(mark)
+            elif not await self._inbox.recall(mark):
+                await self._take(outline)
+                await self._inbox.remember(mark, "1")
+        await asyncio.gather(*(self._inbox.remember(mark, "1") for mark in skipped))
 
-    async def _take(self, uid: int, id: str, size: int) -> None:
-        settings, inbox = self._settings, self._inbox
-        if size > settings.max_bytes:
-            limit = f"max_mb, which is {settings.max_mb:g}"
-            return await inbox.refuse(f"The mail with UID {uid} is larger than {limit}.")
+    async def _tidy(self) -> None:
+        keys = [self._start_key, self._cursor_key]
+        for some in _portions(await self._after(0)):
+            for outline in await self._ask(fetch_outlines, self._client, some):
+                keys += f"seen {outline.id}", f"thread {outline.head.id}"
+        await self._inbox.keep_only(keys)
+
+    async def _take(self, outline: Outline) -> None:
+        settings, inbox, uid, id = self._settings, self._inbox, outline.uid, outline.id
+        if outline.size > settings.max_bytes:
+            sender, subject = (outline.head.headers.get(name, "") for name in ("from", "subject"))
+            return await inbox.refuse(
+                f"The mail with UID {uid} is larger than max_mb, which is {settings.max_mb:g}. "
+                f"It is from {sender[:200]!r}, with the subject {subject[:200]!r}."
+            )
         fetched = await self._ask(self._client.fetch, [uid], ["BODY.PEEK[]"])
         if not (raw := fetched.get(uid, {}).get(b"BODY[]")):
             return await inbox.refuse(f"The mail with UID {uid} is empty, or was deleted.")
@@ -185,9 +224,5 @@ class _Visit:
         return await in_thread(partial(command, *arguments))
 
 
-def _identity(outline: Fetched) -> str:
-    """The same wherever the mail is moved or copied to."""
-    head = next((value for key, value in outline.items() if key.startswith(b"BODY[")), None) or b""
-    if b"message-id:" not in head.lower():
-        head += f"{outline[b'RFC822.SIZE']} {outline[b'INTERNALDATE']}".encode()
-    return hashlib.sha256(b" ".join(head.split())).hexdigest()[:32]
+def _portions(uids: list[int]) -> list[list[int]]:
+    return [uids[start : start + _AT_ONCE] for start in range(0, len(uids), _AT_ONCE)]

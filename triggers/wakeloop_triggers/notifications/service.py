@@ -22,6 +22,7 @@ from wakeloop_triggers.routes.route import Route
 from wakeloop_triggers.service import Service
 
 Listen = Callable[[], Awaitable[None]]
+AnySource = Callable[[RouteInbox], Awaitable[None]]
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 _STEADY_SECONDS = 120
 """A source that lasts this long is well again. Waiting in vain for a connection takes less."""
@@ -31,7 +32,7 @@ _STOP_SECONDS = 5
 class Notifications(Service):
     def __init__(self, app: Wakeloop) -> None:
         super().__init__(app)
-        self._sources: dict[str, tuple[Route, Source]] = {}
+        self._sources: dict[str, tuple[Route, AnySource]] = {}
         for name, settings in app.settings.notifications.items():
             route = Route(app, "notification", name, settings)
             with blaming(app.settings, f"notifications.{name}"):
@@ -79,7 +80,7 @@ class Notifications(Service):
             pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _source(app: Wakeloop, name: str, settings: NotificationSettings) -> Source:
+def _source(app: Wakeloop, name: str, settings: NotificationSettings) -> AnySource:
     match settings.source:
         case "redis-stream":
             return StreamSource(app, name, settings)
