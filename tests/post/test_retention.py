@@ -1,17 +1,21 @@
 """Sessions are listed, exported and deleted, and with a retention nothing stays behind."""
 
 import json
+from datetime import UTC, datetime
 
 from support.processes import eventually
 from wakeloop import Agent, Model
 from wakeloop.config.schedules import ScheduleRequest
+from wakeloop.intake.prompt import Prompt
 from wakeloop.messages import Text
 from wakeloop.models.base import Capacity, Reply
 from wakeloop.post.alerts import alert
 from wakeloop.post.delivery.message import Undelivered
 from wakeloop.post.delivery.sender import Sender
 from wakeloop.post.retention import Retention
+from wakeloop.store.batches import Batches
 from wakeloop.store.outbox import Outbox
+from wakeloop.store.usage import Ledger
 from wakeloop_triggers.schedules.catalogue import Catalogue
 
 CONFIG = """
@@ -159,3 +163,48 @@ async def test_a_failed_alert_is_deleted_once_it_is_old(project, redis_server):
         await retention.delete_old(-1)
         assert await outbox.count("failed") == 0
     assert "wakeloop:delivery:" not in stored_text(redis_server.client)
+
+
+async def test_a_deleted_tenant_loses_its_name_and_every_sum_stays(project, model, redis_server):
+    project.configure("[agents.a]\nmodel = { prices = { input = 1, output = 1 } }")
+    async with project.app() as app:
+        for tenant, origin in ("leaver", "schedule:leaver/x"), ("leaver", "api"), (None, "api"):
+            [
+                event
+                async for event in app.run_here(Prompt(prompt="Go.", tenant=tenant, origin=origin))
+            ]
+        ledger = Ledger(app.store.link)
+
+        async def sums():
+            reports = [await ledger.report(["agent", unit], days=2) for unit in ("hour", "day")]
+            days = sorted(redis_server.client.keys("wakeloop:spent:*"))
+            return [each.items for each in reports], [*map(redis_server.client.hgetall, days)]
+
+        before = await sums()
+        await Retention(app.settings, app.store).delete_tenant("leaver", "test")
+        assert await sums() == before and all(before[0]) and before[1]
+    assert "leaver" not in stored_text(redis_server.client)
+
+
+async def test_work_that_outlives_its_schedule_or_batch_leaves_nothing(project, redis_server):
+    project.configure("[agents.a]")
+    async with project.app() as app:
+        catalogue = Catalogue(app)
+        asked = ScheduleRequest(every="1h", prompt="{{ tick.missing }}")
+        schedule = await catalogue.save("doomed", asked, "test")
+        async with catalogue.book.turn(schedule.id, schedule.revision):
+            await catalogue.book.delete(schedule.id, "test")
+            await schedule.firing.store(datetime.now(UTC), None)
+        await Sender(app.settings, app.store).drain()
+
+        batch = await app.submit_batch(["One."])
+        await Batches(app.store).delete(await batch.get())
+        await app.submit("Keeps the session.", session="s", delay="1h")
+        await app.accept(Prompt(prompt="Later.", session="s", wake="doomed", delay=60))
+        for run in (await app.runs(status="queued")).items:
+            if run.title != "Keeps the session.":
+                await app.run(run.id).cancel()
+        await Retention(app.settings, app.store).delete_old(-1)
+    redis_server.client.delete(*redis_server.client.keys("wakeloop:usage:*"))  # These lapse.
+    left = stored_text(redis_server.client)
+    assert "doomed" not in left and batch.id not in left

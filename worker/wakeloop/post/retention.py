@@ -14,6 +14,7 @@ from wakeloop.store.outbox import Outbox
 from wakeloop.store.schedules import ScheduleBook
 from wakeloop.store.sessions import Sessions
 from wakeloop.store.store import Store
+from wakeloop.store.usage import Ledger
 from wakeloop.tools.builtins import delete_workspace
 
 _CANCEL_SECONDS = 60
@@ -59,6 +60,7 @@ class Retention:
         await Outbox(self._store.link).delete_failed_notices(datetime.now(UTC), tenant)
         for agent in self._settings.agents:
             await forget_all(self._store.link, tenant, agent)
+        await Ledger(self._store.link).unname(tenant)
         await self._store.audit.add("tenant.deleted", tenant=tenant, runs=count, by=by)
         return count
 

@@ -1,5 +1,6 @@
 """Changes a batch's cap, and reads what the daily caps are measured against."""
 
+import hashlib
 import time
 
 from wakeloop.store import records
@@ -25,5 +26,8 @@ class Caps:
 
     async def spent_today(self, payer: str) -> float:
         """Dollars, for agent:NAME or tenant:NAME."""
+        kind, _, name = payer.partition(":")
+        if kind == "tenant":  # As claim.lua spells it.
+            payer = f"tenant:{hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()}"
         key = f"{self._link.prefix}spent:{int(time.time() // 86400)}"
         return int(await self._link.call("HGET", key, payer) or 0) / records.NANODOLLARS

@@ -71,10 +71,27 @@ class Ledger:
         since, before = (datetime.fromtimestamp(moment, UTC) for moment in (start, end))
         return UsageReport(since, before, rows, UsageTotals(**_fields(total)))
 
+    async def unname(self, tenant: str) -> None:
+        """What the tenant used is from now on counted under no tenant."""
+
+        async def sweep(key: str) -> None:
+            cursor = None
+            while cursor != b"0":
+                cursor = await self._link.run("unname_usage", key, cursor or 0, clean(tenant))
+
+        now = int(datetime.now(UTC).timestamp())
+        for unit, seconds, days in ("hour", _HOUR, _MAX_DAYS_BY_HOUR), ("day", _DAY, _MAX_DAYS):
+            # Wider than what is reported, as a ledger lapses only some time after that.
+            moments = range(now - (days + 3) * _DAY, now + _DAY, seconds)
+            await asyncio.gather(*(sweep(self._key(unit, each // seconds)) for each in moments))
+
+    def _key(self, unit: str, number: int) -> str:
+        return f"{self._link.prefix}usage:{unit}:{number}"
+
     async def _booked(self, start: int, end: int, *, hourly: bool) -> AsyncIterator[_Line]:
         unit, seconds = ("hour", _HOUR) if hourly else ("day", _DAY)
         for moment in range(start, end, seconds):
-            key, cursor = f"{self._link.prefix}usage:{unit}:{moment // seconds}", None
+            key, cursor = self._key(unit, moment // seconds), None
             rows: dict[bytes, bytes] = {}
             while cursor != b"0":  # A scan may give a row twice.
                 cursor, flat = await self._link.call("HSCAN", key, cursor or 0, "COUNT", 1000)

@@ -26,7 +26,8 @@ if not holds_lease(sid, token) then
   if call('HSETNX', key, 'started', now) == 1 then
     call('HSET', key, 'first', call('LLEN', session .. ':journal'))
     local tenant = names_in(about).tenant
-    if tenant ~= cjson.null then call('HSET', key, 'payer', tenant) end
+    -- A digest, so that a tenant can be deleted without its day's spending being forgiven.
+    if tenant ~= cjson.null then call('HSET', key, 'payer', redis.sha1hex(tenant)) end
     batch = batch or parent and call('HGET', run_key(parent), 'charged')
     if batch then call('HSET', key, 'charged', batch) end
   end

@@ -3,8 +3,9 @@
 -- Returns 'spared', 'run', or 'session' if that went too.
 local run, careful = ARGV[2], ARGV[3] == '1'
 local key = run_key(run)
-local status, sid, last, started, parent, deliveries =
-  unpack(call('HMGET', key, 'status', 'sid', 'last', 'started', 'parent', 'deliveries'))
+local status, sid, last, started, parent, deliveries, wake_name, batch, origin =
+  unpack(call('HMGET', key, 'status', 'sid', 'last', 'started', 'parent', 'deliveries',
+    'wake', 'batch', 'origin'))
 if not status then return 'run' end
 local session = session_key(sid)
 
@@ -24,6 +25,7 @@ local function delete_delivery(id)
   if call('ZREM', prefix .. 'outbox:' .. route, id) == 1 and following then
     offer_delivery(following, now)
   end
+  if call('EXISTS', prefix .. 'outbox:' .. route) == 0 then call('SREM', prefix .. 'outbox', route) end
   call('DEL', delivery_key(id))
 end
 
@@ -47,6 +49,13 @@ for id in string.gmatch(deliveries or '', '%S+') do delete_delivery(id) end
 for _, id in ipairs(call('SMEMBERS', key .. ':approvals')) do call('DEL', approval_key(id)) end
 for n = 4, #ARGV do call('ZREM', prefix .. ARGV[n], run) end
 call('UNLINK', key, key .. ':approvals', key .. ':children')
+if wake_name and call('HGET', session .. ':wakes', wake_name) == run then
+  call('HDEL', session .. ':wakes', wake_name)
+end
+-- A run that outlived its batch or its schedule has left a trace of that behind.
+if batch and call('HEXISTS', batch_key(batch), 'about') == 0 then call('DEL', batch_key(batch)) end
+local schedule = status == 'failed' and string.match(origin or '', '^schedule:(.*)')
+if schedule then forget_if_deleted(schedule) end
 
 if call('HINCRBY', session, 'runs', -1) > 0 then
   if started then blank_journal() end

@@ -17,6 +17,22 @@ local function has_schedule_turn(id, token)
   return call('GET', schedule_key(id) .. ':turn') == token
 end
 
+-- A tick or a run that was under way may add to these after the schedule has gone.
+local function forget_if_deleted(id)
+  if call('EXISTS', schedule_key(id)) == 1 then return end
+  local trigger = 'schedule:' .. id
+  local family = prefix .. 'arrivals:' .. trigger
+  for _, shelf in ipairs(call('HKEYS', family .. ':bytes')) do
+    for _, arrival in ipairs(call('LRANGE', family .. ':' .. shelf, 0, -1)) do
+      call('DEL', prefix .. 'arrival:' .. arrival)
+    end
+    call('DEL', family .. ':' .. shelf)
+  end
+  call('DEL', family .. ':bytes', family .. ':counts')
+  call('SREM', prefix .. 'arrivals', trigger)
+  call('SREM', prefix .. 'failing', trigger)
+end
+
 -- `work` is "run:ID" or "batch:ID". One that has been deleted counts as ended.
 local function settle_tick(id, work)
   local key = schedule_key(id)
