@@ -9,6 +9,7 @@ from hypothesis import settings
 from support.model import stand_in
 from support.project import TOKEN, Project
 from support.redis import RedisServer
+from wakeloop import redaction
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,13 @@ def _own_environment():
             if name.startswith(_OURS_OR_A_PROVIDERS) and not name.startswith("WAKELOOP_TEST_"):
                 del os.environ[name]
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets(monkeypatch):
+    """A secret of an earlier test would be masked in this one's results."""
+    monkeypatch.setattr(redaction, "_secrets", [])
+    monkeypatch.setattr(redaction, "_public", set(redaction._public))
 
 
 @pytest.fixture(scope="session")

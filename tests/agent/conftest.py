@@ -3,19 +3,11 @@ import os
 import pytest
 
 from support.model import stand_in
-from wakeloop import redaction
 
 
 @pytest.fixture(autouse=True)
 def _in_a_project(project):
     """Agents here keep their runs in the test's own Redis, and talk to the stand-in."""
-
-
-@pytest.fixture(autouse=True)
-def _own_secrets(monkeypatch):
-    """A secret of an earlier test would be masked in this one's results."""
-    monkeypatch.setattr(redaction, "_secrets", [])
-    monkeypatch.setattr(redaction, "_public", set(redaction._public))
 
 
 @pytest.fixture

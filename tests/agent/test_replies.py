@@ -8,6 +8,7 @@ from support.events import events_of, only, results
 from support.model import results_in
 from support.processes import free_port
 from wakeloop import Agent
+from wakeloop.events import Paid
 from wakeloop.messages import Opaque, Text, ToolCall, Usage
 from wakeloop.models.base import ModelError, Reply
 from wakeloop.models.scripted import ScriptedModel
@@ -42,6 +43,30 @@ async def test_a_failed_attempt_is_retried_and_no_part_of_it_enters_history(
     assert events[-1].run.output == "Sent."
     assert sent == ["x"]
     assert len(model.requests("t")[-1]["body"]["messages"]) == 3
+
+
+async def test_a_stream_that_stalls_is_paid_for(model, send):
+    model.plan("p", [{"text": "Thinking it over.", "fail": ["stall"]}])
+
+    events = await events_of(Agent(model={"silence": 2}, tools=[send]), "plan:p/t")
+
+    dropped, replied = (event for event in events if isinstance(event, Paid))
+    assert dropped.cost > 0
+    assert events[-1].run.cost == pytest.approx(dropped.cost + replied.cost)
+
+
+async def test_a_stream_that_is_cancelled_is_paid_for(project, model):
+    project.write("kit.py", "def act(): pass")
+    project.configure('agents.a.tools = ["kit:act"]')
+    model.plan("p", [{"text": "Thinking it over.", "fail": ["stall"]}])
+
+    async with project.app() as app:
+        async for event in app.stream("plan:p/t"):
+            if event.type == "text.delta":
+                await app.run((await app.runs()).items[0].id).cancel()
+
+    assert event.run.status == "cancelled"
+    assert event.run.cost > 0
 
 
 async def test_a_call_that_max_tokens_cut_does_not_run_and_the_model_learns_why(model, send, sent):

@@ -271,6 +271,20 @@ async def test_hooks_run_at_the_start_and_on_the_thread_of_each_call(project, mo
     assert json.loads(results_in(model.requests("t")[-1])[0]) == ["set up", "closed", "query"]
 
 
+def test_a_start_hook_that_fails_is_named_without_a_traceback(project):
+    project.write("orm.py", "def set_up(): raise KeyError('DATABASE_URL')")
+    project.configure("""
+        runtime.on_start = ["orm:set_up"]
+        agents.a = {}
+    """)
+
+    for command in (["run", "Hello."], ["worker"]):
+        done = project.cli(*command)
+        assert done.returncode != 0
+        assert "runtime.on_start: orm:set_up raised KeyError: 'DATABASE_URL'" in done.stderr
+        assert "Traceback" not in done.stderr
+
+
 async def test_hundreds_of_tools_are_searched_and_the_prefix_stays_the_same(model):
     def numbered(n):
         @tool(name=f"report_{n}")

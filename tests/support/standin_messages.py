@@ -224,6 +224,11 @@ class StandIn:
         elif fault == "midstream":
             overloaded = {"type": ERRORS[529], "message": "Overloaded"}
             events = [*events[:4], event("error", error=overloaded)]
+        elif fault == "stall":
+            response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+            await response.prepare(request)
+            await response.write(b"".join(events[:4]))
+            await asyncio.sleep(3600)
         return web.Response(body=b"".join(events), content_type="text/event-stream")
 
     async def count_tokens(self, request: web.Request) -> web.Response:

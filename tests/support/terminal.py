@@ -37,7 +37,7 @@ class Terminal:
 
     def expect(self, words):
         eventually(lambda: words in self.text or not self._reader.is_alive(), timeout=90)
-        assert words in self.text
+        assert words in self.text, self.text
 
     def finish(self, code=0):
         assert self.process.wait(90) == code, self.text

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from wakeloop.batches import BatchPage
+from wakeloop.batches import BatchPage, numbered
 from wakeloop.config.loading import load_settings
 from wakeloop.config.settings import Settings
 from wakeloop.errors import Conflict, StoreUnavailable, WakeloopError
@@ -142,10 +142,11 @@ class Wakeloop:
         under that key raise `Conflict`, except for a trigger's own `Prompt`s.
         `deliver` is told once, when the whole batch has ended.
         """
+        lines = numbered(prompts)
         batch = await self.open_batch(
             origin, key=key, deliver=deliver, tenant=tenant, name=name, cap=cap
         )
-        await batch.add(enumerate(prompts, 1))
+        await batch.add(lines)
         await batch.close()
         return batch
 

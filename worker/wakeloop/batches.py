@@ -1,10 +1,12 @@
 """What callers see of a batch."""
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 
+from wakeloop.errors import InvalidInput
 from wakeloop.runs import Run, RunError, Status
 
 MAX_LINES = 10_000_000
@@ -74,3 +76,9 @@ class LineResult(msgspec.Struct):
     @classmethod
     def of(cls, line: int, run: Run) -> "LineResult":
         return cls(line, run.status, run.id, run.output, run.error, run.cost, run.metadata)
+
+
+def numbered(jobs: Iterable[Any]) -> Iterable[tuple[int, Any]]:
+    if isinstance(jobs, str | bytes | Mapping):  # Each letter or key would be a run.
+        raise InvalidInput("A batch takes a list of jobs. For one job, use submit.")
+    return enumerate(jobs, 1)

@@ -11,7 +11,7 @@ from wakeloop.agent.toolbox import meant_by
 from wakeloop.errors import InvalidInput
 from wakeloop.intake.prompt import Prompt
 from wakeloop.messages import ToolCall, Usage
-from wakeloop.redaction import redact
+from wakeloop.redaction import redact_value
 from wakeloop.runs import Run
 from wakeloop.store.channels import Listener
 from wakeloop.store.runs import Follower
@@ -66,7 +66,7 @@ class Recording(msgspec.Struct, kw_only=True):
 
     def encode(self) -> bytes:
         """Indented for people to read and edit, and without the secrets that this process knows."""
-        compact = msgspec.json.encode(_redacted(msgspec.to_builtins(self)))
+        compact = msgspec.json.encode(redact_value(msgspec.to_builtins(self)))
         return msgspec.json.format(compact) + b"\n"
 
 
@@ -124,11 +124,3 @@ def _call(block: ToolCall) -> Call:
 
 def _kept(prompt: Prompt) -> dict[str, Any]:
     return prompt.model_dump(mode="json", include=_KEPT_OF_A_PROMPT, exclude_unset=True)
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_redacted(key): _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value

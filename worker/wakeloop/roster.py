@@ -17,7 +17,7 @@ from wakeloop.config.loading import blaming
 from wakeloop.config.models import ModelSettings, Rate
 from wakeloop.config.references import resolve
 from wakeloop.config.settings import Settings
-from wakeloop.errors import ConfigError, suggest
+from wakeloop.errors import ConfigError, describe, suggest
 from wakeloop.models.anthropic import AnthropicModel
 from wakeloop.models.base import Model
 from wakeloop.models.registry import create_model
@@ -46,9 +46,8 @@ class Roster:
         self._settings = settings
         self._models: dict[tuple[str, Any], Model] = {}
         self._servers: dict[str, ToolSource] = {}
-        self._started = False
         with blaming(settings, "runtime.on_start"):
-            self._on_start = [self._function(name) for name in settings.runtime.on_start]
+            self._on_start = [(name, self._function(name)) for name in settings.runtime.on_start]
         with blaming(settings, "runtime.around_call"):
             self._around = [self._function(name) for name in settings.runtime.around_call]
         self.agents = {
@@ -58,10 +57,15 @@ class Roster:
         self._share_rates()
 
     async def start(self) -> None:
-        if not self._started:
-            self._started = True
-            for hook in self._on_start:
-                await call_any(hook)
+        """Each hook runs once, unless it fails."""
+        while self._on_start:
+            name, hook = self._on_start[0]
+            with blaming(self._settings, "runtime.on_start"):
+                try:
+                    await call_any(hook)
+                except Exception as error:
+                    raise ConfigError(f"{name} raised {describe(error)}") from error
+            del self._on_start[0]
 
     @property
     def models(self) -> set[Model]:

@@ -15,7 +15,7 @@ from wakeloop.config.values import explain
 from wakeloop.intake.prompt import MAX_BYTES
 from wakeloop.redaction import redact
 from wakeloop.runtime.racing import first_of
-from wakeloop.text import clean, parse_json
+from wakeloop.text import clean, clip, parse_json
 
 M = TypeVar("M", bound=BaseModel)
 _REF = "#/components/schemas/{name}"
@@ -120,7 +120,9 @@ def install(http: FastAPI) -> None:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
         return refusal(status, str(error), {"Retry-After": "5"} if status == 503 else None)
 
-    async def starlettes(_: Request, error: Any) -> Response:
+    async def starlettes(request: Request, error: Any) -> Response:
+        if error.status_code == 404:
+            return refusal(404, f"The server has no path {clip(request.url.path, 200)}.")
         return refusal(error.status_code, error.detail, error.headers)
 
     async def parameters(_: Request, error: Any) -> Response:

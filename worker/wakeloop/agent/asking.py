@@ -12,10 +12,10 @@ from wakeloop.agent.limits import exceeded
 from wakeloop.agent.outcomes import HandedBack, Parked, Stop, failed
 from wakeloop.agent.pacing import respect_hold, within_rate
 from wakeloop.agent.spec import FALLBACK_SECONDS
-from wakeloop.agent.tally import ATTEMPTS
+from wakeloop.agent.tally import ATTEMPTS, STOPPED
 from wakeloop.agent.work import Work
 from wakeloop.errors import describe
-from wakeloop.messages import Message, Text
+from wakeloop.messages import Message, Text, Usage
 from wakeloop.models.base import ModelError, Prefix, Reply, Request
 from wakeloop.redaction import redact
 from wakeloop.text import clean, clip
@@ -101,12 +101,21 @@ async def _call(work: Work, request: Request, on_text: Callable[[str], None]) ->
         if text:
             on_text(text)
 
+    request.billed = Usage()
     with work.host.tracer.chat(model, request) as traced:
         try:
             async with asyncio.timeout_at(next_move + model.silence) as silence:
                 traced.append(await model.reply(request, on_progress))
         except TimeoutError:
-            raise ModelError("outage", f"The model was silent for {model.silence:g} s.") from None
+            problem = f"The model was silent for {model.silence:g} s."
+            raise ModelError("outage", problem, usage=request.billed) from None
+        except asyncio.CancelledError:
+            if (usage := request.billed).total_tokens:
+                why = "The run was stopped during the reply."
+                work.record(
+                    events.ReplyDropped(model.name, STOPPED, why, 1, usage, model.cost(usage))
+                )
+            raise
         except ModelError:
             raise
         except (Exception, SystemExit) as error:

@@ -10,6 +10,8 @@ from wakeloop.messages import Text, ToolCall, Usage
 
 ATTEMPTS = 4
 """Tries at one model before the loop turns to its fallback, or waits."""
+STOPPED = "stopped"
+"""The fault of an attempt that we ended ourselves. It costs money, but is no sign of trouble."""
 
 
 class Tally:
@@ -51,6 +53,8 @@ class Tally:
                 self.stale_steps += bool(self._calls)
                 self.drops.clear()
                 self.failing_since, self.spent_rounds = None, 0
+            case events.ReplyDropped() if event.fault == STOPPED:
+                self._pay(event)
             case events.ReplyDropped():
                 self._pay(event)
                 self.drops[event.fault] += 1

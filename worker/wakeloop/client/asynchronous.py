@@ -1,12 +1,12 @@
 """The client's logic, which the blocking client shares."""
 
 import secrets
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, Self
 
 import msgspec
 
-from wakeloop.batches import BatchPage
+from wakeloop.batches import BatchPage, numbered
 from wakeloop.client.connection import Connection, encode
 from wakeloop.client.handles import AsyncRemoteBatch, AsyncRemoteRun, path_of
 from wakeloop.client.transports import Suspending
@@ -88,10 +88,9 @@ class AsyncClient:
         cap: float | None = None,
     ) -> AsyncRemoteBatch:
         """Any number of texts or jobs. A repeated key completes the batch and doubles nothing."""
-        if isinstance(prompts, str | bytes | Mapping):  # Each letter or key would be a run.
-            raise InvalidInput("A batch takes a list of jobs. For one job, use submit.")
+        lines = numbered(prompts)
         batch = await self.open_batch(key=key, deliver=deliver, tenant=tenant, name=name, cap=cap)
-        await batch.add(enumerate(prompts, 1))
+        await batch.add(lines)
         await batch.close()
         return batch
 

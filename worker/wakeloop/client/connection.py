@@ -28,7 +28,6 @@ class ServerUnavailable(errors.StoreUnavailable):
 
 _ERRORS: dict[int, type[errors.WakeloopError]] = {
     400: errors.InvalidInput,
-    401: AccessDenied,
     403: AccessDenied,
     404: errors.NotFound,
     409: errors.Conflict,
@@ -140,6 +139,8 @@ class Connection:
             raise ServerUnavailable(problem) from error
 
     def _error(self, response: httpx2.Response, body: bytes) -> errors.WakeloopError:
+        if response.status_code == 401:
+            return AccessDenied(f"{self._url} refused the token. Check it, or WAKELOOP_TOKEN.")
         try:
             message = json.loads(body)["error"]["message"]
         except (ValueError, LookupError, TypeError):

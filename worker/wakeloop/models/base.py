@@ -49,6 +49,8 @@ class Request(msgspec.Struct):
     prefix: Prefix
     messages: Sequence[Message]
     max_tokens: int
+    billed: Usage = Usage()
+    """A model may note here what an attempt has cost, for when it is cancelled part way."""
 
 
 class Reply(msgspec.Struct):

@@ -144,6 +144,8 @@ class HostedModel(Model, Generic[Client]):
             if not reader.complete:  # A connection that drops after the last event loses nothing.
                 known.args, known.usage = (f"{self.settings.name}: {known}",), reader.usage
                 raise known from None  # The SDK's own error may quote the key.
+        finally:
+            request.billed = reader.usage
         self._has_replied = True
         return reader.reply()
 

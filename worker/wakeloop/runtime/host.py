@@ -28,6 +28,7 @@ from wakeloop.store.records import Totals, bill
 from wakeloop.store.store import Store
 from wakeloop.store.throttle import StoredThrottle
 
+_JOINED_HOLD = "model: other runs have found it unavailable"
 MAX_CRASHES = 5
 
 
@@ -83,7 +84,7 @@ class RunHost:
             ) as seen:
                 seen.append(outcome := self._verdict or self._crashes() or await self._run_loop())
             if isinstance(outcome, Parked):
-                work.record(events.RunWaiting(outcome.reason or "held with other runs"))
+                work.record(events.RunWaiting(outcome.reason or _JOINED_HOLD))
             await self.journal.close(outcome)
         finally:
             self.journal.abandon()
