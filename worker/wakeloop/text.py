@@ -1,5 +1,6 @@
 """Makes outside text and JSON safe to store, log and send to a model."""
 
+import gc
 import json
 import math
 import re
@@ -41,9 +42,11 @@ def parse_json(document: str | bytes) -> Any:
     """Read JSON from outside, as a clean value with huge integers exact."""
     raw = document if isinstance(document, bytes) else clean(document).encode()
     # msgspec is several times quicker, and refuses all else that would need cleaning.
-    if b"\\u0000" not in raw and raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH:
-        with suppress(ValueError):
-            return msgspec.json.decode(raw)
+    if b"\\u0000" not in raw:
+        with suppress(ValueError, RecursionError):
+            value = msgspec.json.decode(raw)
+            if len(raw) <= 2 * MAX_DEPTH or _is_shallow(value):
+                return value
     try:
         return clean_value(json.loads(raw.decode("utf-8-sig", "replace"), strict=False))
     except RecursionError:
@@ -52,6 +55,14 @@ def parse_json(document: str | bytes) -> Any:
         raise
     except ValueError as error:
         raise InvalidInput(f"Not valid JSON: {error}.") from None
+
+
+def _is_shallow(value: Any) -> bool:
+    """The collector lists what lists and dicts hold, several times quicker than a loop would."""
+    level, depth = [value], 0
+    while level:
+        level, depth = gc.get_referents(*level), depth + 1
+    return depth <= MAX_DEPTH
 
 
 def clip(text: str, size: int) -> str:

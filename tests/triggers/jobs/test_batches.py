@@ -4,7 +4,7 @@ import os
 import pytest
 import redis
 
-from wakeloop.errors import Conflict, NotFound, StoreUnavailable
+from wakeloop.errors import Conflict, InvalidInput, NotFound, StoreUnavailable
 from wakeloop.intake.prompt import Job, Prompt
 from wakeloop.post.retention import Retention
 from wakeloop.store.batches import Batches
@@ -155,3 +155,9 @@ async def test_a_batch_whose_sender_has_gone_ends_and_can_still_be_completed(app
     await app.run((await results(batch))[1].run).cancel()
     ended = await an_hour_passes(app, redis_server, batch)
     assert (ended.status, ended.counts.refused) == ("finished", 0)
+
+
+async def test_a_bare_text_is_not_a_run_for_each_letter(app):
+    with pytest.raises(InvalidInput, match="list of jobs"):
+        await app.submit_batch("Classify this.")
+    assert (await app.batches()).items == []

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from wakeloop.intake import recipe
 from wakeloop.intake.prompt import Prompt
 from wakeloop.store import records
 from wakeloop.store.leases import Lease
-from wakeloop_triggers.routes import route as routes
 from wakeloop_triggers.routes.route import Arrival, replay
 
 
@@ -33,7 +33,7 @@ async def test_the_default_lets_a_hundred_turns_pass_and_ends_an_endless_chain(a
 
 
 async def test_events_are_taken_again_after_a_rest(app, route, monkeypatch):
-    monkeypatch.setattr(routes, "_REST_SECONDS", 0.5)
+    monkeypatch.setattr(recipe, "_REST_SECONDS", 0.5)
     orders = route(session="s", loop_limit=2)
     for kind in ("refused", "run"):
         async with asyncio.timeout(40):

@@ -38,8 +38,6 @@ async def flush(app: Wakeloop) -> None:
         prompt, bounds = _merged(burst), burst.events[-1].bounds
         verdict = await admission.ask(prompt, None, bounds)
         outcome = await submit(app, prompt.model_copy(update={"due": verdict.due}))
-        if outcome.kind == "run":
-            await admission.extend_chain(prompt, outcome.runs[0], bounds)
         await bursts.end(burst, outcome)
 
 

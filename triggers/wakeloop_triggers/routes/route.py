@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
 from wakeloop.app import Wakeloop
-from wakeloop.config.triggers import EventSettings, TriggerSettings
+from wakeloop.config.triggers import TriggerSettings
 from wakeloop.errors import Conflict, InvalidInput, StoreUnavailable
 from wakeloop.intake.arrival import Arrival, Outcome
 from wakeloop.intake.prompt import Prompt
 from wakeloop.intake.recipe import Draft, Filtered, Recipe, Screen
-from wakeloop.post.alerts import alert
 from wakeloop.post.delivery.entries import resolve
 from wakeloop.post.logs import log
 from wakeloop.store.admission import Admission, Bounds
@@ -26,9 +26,8 @@ from wakeloop_triggers.routes.submitting import REPEAT, submit
 
 __all__ = ["Arrival", "Outcome", "Route", "replay"]
 
+T = TypeVar("T")
 Bookkeeping = Callable[[], Awaitable[None]]
-_REST_SECONDS = 60
-_DEBOUNCES_AT_MOST = 5
 # An arrival with several items is known by the outcome that most needs a look.
 _PRECEDENCE = ["refused", "failed", "run", "debounced", "duplicate"]
 _UNSETTLED = "refused", "failed"
@@ -54,11 +53,9 @@ class Route:
         self.app, self.origin = app, f"{kind}:{name}"
         check = partial(resolve, settings=app.settings)
         self.recipe = Recipe(app.settings, kind, name, settings, names, screen, check)
-        events = settings if isinstance(settings, EventSettings) else EventSettings(loop_limit=0)
+        events, rate = self.recipe.events, settings.rate
         self._quiet, self._splits = events.debounce or 0, bool(events.for_each)
-        self._longest = events.debounce_max or _DEBOUNCES_AT_MOST * self._quiet
-        runs, per = (settings.rate.runs, settings.rate.per) if settings.rate else (0, 0)
-        self._bounds = Bounds(runs, per, events.loop_limit, _REST_SECONDS + self._longest)
+        self._bounds = Bounds(rate.runs, rate.per) if rate else Bounds()
         _routes[id(app), self.origin] = self
 
     def running(self) -> AbstractAsyncContextManager[None]:
@@ -108,17 +105,16 @@ class Route:
         if replay_of:
             keyless = {"idempotency_key": None}
             drafts = [Draft(each.prompt.model_copy(update=keyless), each.place) for each in drafts]
-        takes = [self._take(draft, arrival_id, bool(replay_of)) for draft in drafts]
-        parts = await asyncio.gather(*takes) if takes[1:] else [await takes[0]]
+        parts = await _all([self._take(draft, arrival_id, bool(replay_of)) for draft in drafts])
         outcome, pairs = _summed(parts, arrival_id), list(zip(drafts, parts, strict=True))
         if self._splits and outcome.kind in _UNSETTLED:
             settled = [draft.place for draft, part in pairs if part.kind not in _UNSETTLED]
             arrival = replace(arrival, settled=arrival.settled + settled)
         has_payload = outcome.kind in ("run", "failed") and not self._splits
         note = partial(add, outcome, arrival, in_run=outcome.runs[0] if has_payload else None)
-        later: list[Bookkeeping] = []
-        if not replay_of:
-            later += [partial(self._follow_up, *pair) for pair in pairs]
+        later: list[Bookkeeping] = [
+            partial(self._remember, draft, part) for draft, part in pairs if draft.delivery
+        ]
         if outcome.kind == "refused":
             await note()  # It is the event's only copy.
         elif outcome.kind == "debounced":
@@ -129,45 +125,27 @@ class Route:
 
     async def _take(self, draft: Draft, arrival: str, replaying: bool) -> Outcome:
         prompt, link = draft.prompt, self.app.store.link
-        if prompt.failure:
+        holding = self._quiet and not replaying
+        if prompt.failure or not (holding or draft.delivery or self._bounds.runs):
             return await submit(self.app, prompt)
-        holding, bounds = self._quiet and not replaying, self._bounds
-        if holding:
-            bounds = replace(bounds, runs=0)  # The rate counts the burst, not its events.
-        elif replaying:
-            bounds = replace(bounds, loop_limit=0)
+        bounds = Bounds() if holding else self._bounds  # The rate counts the burst, not its events.
         verdict = await Admission(link).ask(prompt, draft.delivery, bounds)
         if verdict.duplicate:
             return Outcome("duplicate", REPEAT, [verdict.first_run] if verdict.first_run else [])
-        if verdict.looping:
-            return await self._cut_loop(prompt)
         if not holding:
             due = {"due": verdict.due}
             return await submit(self.app, prompt.model_copy(update=due) if verdict.due else prompt)
         try:
-            waits = self._quiet, self._longest
+            waits = self._quiet, self.recipe.events.longest_debounce
             held = await Bursts(link).hold(prompt, arrival, draft.place, self._bounds, *waits)
         except InvalidInput as error:
             return Outcome("refused", str(error))
         return replace(held, reason=REPEAT) if held.kind == "duplicate" else held
 
-    async def _cut_loop(self, prompt: Prompt) -> Outcome:
-        reason = (
-            f"{self.origin} woke session {prompt.session!r} {self._bounds.loop_limit} times in a "
-            "row with no rest, so the agent may be answering itself. Its events are refused until "
-            "the session has rested, and can be replayed. Filter the agent's own events out with "
-            "`when`, or raise `loop_limit`."
-        )
-        key = f"loop:{self.origin}:{prompt.tenant}:{prompt.session}"
-        await alert(self.app.store, key, reason, seconds=3600)
-        return Outcome("refused", reason)
-
-    async def _follow_up(self, draft: Draft, outcome: Outcome) -> None:
-        admission, run = Admission(self.app.store.link), next(iter(outcome.runs), None)
+    async def _remember(self, draft: Draft, outcome: Outcome) -> None:
         if draft.delivery and outcome.kind != "refused":
+            admission, run = Admission(self.app.store.link), next(iter(outcome.runs), None)
             await admission.remember(draft.prompt, draft.delivery, run)
-        if run and outcome.kind == "run":
-            await admission.extend_chain(draft.prompt, run, self._bounds)
 
 
 async def replay(app: Wakeloop, arrival: str, by: str) -> Outcome:
@@ -190,10 +168,15 @@ def _summed(parts: list[Outcome], arrival: str) -> Outcome:
     return Outcome(worst.kind, worst.reason, runs, arrival)
 
 
+async def _all(steps: list[Awaitable[T]]) -> list[T]:
+    """There is mostly one, which needs no task of its own."""
+    return [await steps[0]] if len(steps) == 1 else await asyncio.gather(*steps)
+
+
 async def _together(*steps: Bookkeeping) -> None:
     """The event is stored by now. An error would make its sender repeat it."""
     try:
-        await asyncio.gather(*(step() for step in steps))
+        await _all([step() for step in steps])
     except StoreUnavailable as error:
         log.warning("arrival.unrecorded", error=str(error))
 

@@ -21,7 +21,7 @@ async def submit(app: Wakeloop, prompt: Prompt) -> Outcome:
             return Outcome("refused", str(error))
         return await submit(app, bare)
     if receipt.duplicate:
-        return Outcome("duplicate", REPEAT, [receipt.run])
+        return Outcome("duplicate", REPEAT, receipt.run.split())
     if prompt.failure:
         return Outcome("failed", prompt.failure, [receipt.run])
     reason = f"The rate puts it off until {prompt.due:%F %T} UTC." if prompt.due else None

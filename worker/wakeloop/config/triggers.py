@@ -52,6 +52,10 @@ class EventSettings(TriggerSettings):
     debounce_max: Duration | None = None
     loop_limit: NonNegativeInt = 120
 
+    @property
+    def longest_debounce(self) -> float:
+        return self.debounce_max or 5 * (self.debounce or 0)
+
     @model_validator(mode="after")
     def _check_companions(self) -> Self:
         if "dedupe_window" in self.model_fields_set and not self.dedupe:

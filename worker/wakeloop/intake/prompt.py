@@ -149,7 +149,9 @@ class Prompt(Job):
     cause: str | None = None
     """The delivery or the run that its event names as its source."""
     loop_limit: int | None = None
-    """With a cause: how many runs of this origin one chain may have."""
+    """How many runs of this origin one chain, or one streak of its session, may have."""
+    loop_rest: float | None = None
+    """Seconds for which its session must be idle for a streak to be over."""
     failure: str | None = None
     """Why the trigger could not make a proper prompt. It is kept as a failed run."""
 
@@ -164,7 +166,7 @@ class Prompt(Job):
     def again(self, run: Run, caller: str | None) -> "Prompt":
         """This prompt of an ended run, for a new run in the same session."""
         spent = dict.fromkeys(["idempotency_key", "delay", "due", "wake", "parent", "traceparent"])
-        spent |= dict.fromkeys(["cause", "loop_limit"])
+        spent |= dict.fromkeys(["cause", "loop_limit", "loop_rest"])
         kept = {"agent": run.agent, "session": run.session, "caller": caller}
         return self.model_copy(update=spent | kept | {"replaces": run.id if self.line else None})
 

@@ -22,6 +22,7 @@ Screen = Callable[[Values], str | None]
 """A source's own filter, which comes before `when`. It gives its reason to drop an event."""
 MAX_ITEMS = 10_000
 _LONGEST_KEY = 1000
+_REST_SECONDS = 60
 _NO_PROMPT = "(The trigger could not make a prompt of this event.)"
 
 
@@ -53,7 +54,8 @@ class Recipe:
     ) -> None:
         self._check_entry = check_entry
         self._trigger, self._origin, self._screen = trigger, f"{kind}:{name}", screen
-        self._events = events = trigger if isinstance(trigger, EventSettings) else EventSettings()
+        events = trigger if isinstance(trigger, EventSettings) else EventSettings(loop_limit=0)
+        self.events = events
         outer = {"payload", "event", "headers", *names}
         inner = outer | {"item"} if events.for_each else outer
 
@@ -149,9 +151,9 @@ class Recipe:
         except TemplateError as error:
             raise TemplateError(f"for_each: {error}") from None
         if items is None or items == []:
-            raise Filtered(f"`for_each` found no items in {self._events.for_each}.")
+            raise Filtered(f"`for_each` found no items in {self.events.for_each}.")
         if not isinstance(items, list):
-            raise TemplateError(f"for_each: {self._events.for_each} is not a list.")
+            raise TemplateError(f"for_each: {self.events.for_each} is not a list.")
         if len(items) > MAX_ITEMS:
             raise TemplateError(f"for_each: there are more than {MAX_ITEMS} items.")
         return items
@@ -194,10 +196,13 @@ class Recipe:
             "idempotency_key": delivery if arrival.id else None,
         }
         if cause := arrival.cause():
-            fields |= {"cause": cause, "loop_limit": self._events.loop_limit or None}
+            fields["cause"] = cause
+        if self.events.loop_limit and (cause or fields["session"]) and not arrival.replayed:
+            rest = _REST_SECONDS + self.events.longest_debounce if fields["session"] else None
+            fields |= {"loop_limit": self.events.loop_limit, "loop_rest": rest}
         if dedupe and not problems:
             fields["idempotency_key"] = _key(f"dedupe:{dedupe}")
-            fields["key_seconds"] = self._events.dedupe_window
+            fields["key_seconds"] = self.events.dedupe_window
         prompt = self._blank.model_copy(update=fields)
         if problems:
             return Draft(failed(prompt, problems[0]), place or 0)
@@ -217,7 +222,7 @@ class Recipe:
 def failed(prompt: Prompt, why: str | InvalidInput) -> Prompt:
     """A prompt that is kept as a failed run, and disturbs no other run of its session."""
     failure = {"failure": redact(str(why)), "prompt": prompt.prompt.strip() or _NO_PROMPT}
-    return prompt.model_copy(update=failure | {"on_busy": "queue", "due": None})
+    return prompt.model_copy(update=failure | {"on_busy": "queue", "due": None, "loop_rest": None})
 
 
 def _key(text: str | None) -> str | None:

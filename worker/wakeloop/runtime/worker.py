@@ -1,9 +1,7 @@
 """A worker process: one event loop, fed by Celery."""
 
 import asyncio
-import gc
 import os
-import resource
 import signal
 import socket
 from collections.abc import Awaitable, Callable, Collection, Coroutine
@@ -21,6 +19,7 @@ from wakeloop.roster import Roster
 from wakeloop.runtime.consumer import Consumer
 from wakeloop.runtime.executor import Executor
 from wakeloop.runtime.racing import first_of
+from wakeloop.runtime.tuning import tune_process
 from wakeloop.runtime.upkeep import every, upkeep
 from wakeloop.store.fleet import WorkerStatus
 from wakeloop.store.leases import Lease
@@ -99,7 +98,7 @@ class Worker:
                 for model in self._roster.models:
                     model.warm_up()
                 async with self._executor.running() as executor:
-                    _tune_process()
+                    tune_process()
                     await body(executor, store)
             finally:
                 await self._roster.aclose()
@@ -162,12 +161,3 @@ def run_process(main: Coroutine[Any, Any, T]) -> T:
                 if not task.done():
                     log.error("exit.ignored", exc_info=True)
         return task.result()
-
-
-def _tune_process() -> None:
-    """Every open run needs a socket, and the collector need not keep walking the imports."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)

@@ -72,6 +72,7 @@ class Entry(msgspec.Struct):
             "line": line,
             "cause": prompt.cause,
             "loop_limit": prompt.loop_limit,
+            "loop_rest": int(prompt.loop_rest * 1000) if prompt.loop_rest else None,
             "gate": prompt.origin if prompt.concurrency else None,
             "width": prompt.concurrency,
             "deliver": msgspec.json.encode(prompt.deliver) if prompt.deliver else None,

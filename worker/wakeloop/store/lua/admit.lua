@@ -1,21 +1,12 @@
 -- Decides whether an event may become a run, and when.
--- Returns 'duplicate' with the first run if that is known, 'looping', or 'admitted' with a due
--- time or 0. Run twice, it leaves one place of the rate unused.
-local key, delivery, chain, trigger, runs, period = unpack(ARGV, 2)
+-- Returns 'duplicate' with the first run if that is known, or 'admitted' with a due time or 0.
+-- Run twice, it leaves one place of the rate unused.
+local key, delivery, trigger, runs, period = unpack(ARGV, 2)
 
 for _, name in ipairs({delivery, key}) do
   local known = name ~= ''
     and (call('GET', prefix .. 'seen:' .. name) or call('GET', prefix .. 'key:' .. name))
   if known then return {'duplicate', string.match(known, '^%x*')} end
-end
-
-if chain ~= '' then
-  local last, rest = unpack(call('HMGET', prefix .. 'chain:' .. chain, 'last', 'cut'))
-  if rest then
-    local status, finished = unpack(call('HMGET', run_key(last), 'status', 'finished'))
-    if status and (finished or now) + rest > now then return {'looping', ''} end
-    call('DEL', prefix .. 'chain:' .. chain)
-  end
 end
 
 if runs == '0' then return {'admitted', 0} end

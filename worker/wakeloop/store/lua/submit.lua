@@ -13,6 +13,9 @@ local function objection(sid, dedupe, digest, on_busy)
     local first, first_digest = string.match(known, '(%S+) (%S*)')
     return (first_digest == digest and 'duplicate ' or 'conflict ') .. first
   end
+  -- An event may have come while its trigger had a `debounce` or a `dedupe` template.
+  local seen = dedupe ~= '' and digest == '' and call('GET', prefix .. 'seen:' .. dedupe)
+  if seen then return 'duplicate ' .. string.match(seen, '^%x*') end
   if full then return 'full' end
   if on_busy == 'reject' and call('EXISTS', session_key(sid) .. ':queue') == 1 then
     return 'busy'
@@ -60,7 +63,8 @@ local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, 
   if place == '' and call('EXISTS', key) == 1 then return 'accepted ' .. run end
   local given, fields = {...}, {sid = sid}
   for n = 1, #given, 2 do fields[given[n]] = given[n + 1] end
-  local verdict = objection(sid, dedupe, digest, on_busy) or fields.loop_limit and cut_loop(fields)
+  local verdict = objection(sid, dedupe, digest, on_busy)
+    or fields.loop_limit and cut_loop(run, fields)
   if place ~= '' then verdict = take_line(place, run, verdict) end
   if verdict then return verdict end
 
