@@ -28,17 +28,22 @@ def deliveries(event, count):
     return [request("/hooks/github", each["headers"], each["content"]) for each in signed]
 
 
-async def webhooks():
+async def warm_rate(port, requests):
+    await requests_per_second(port, requests[:500])
+    return await requests_per_second(port, requests[500:])
+
+
+async def webhooks(count=8500):
+    """Each side has a Redis of its own, so that neither pays for rewriting the other's data."""
     small = {"action": "opened", "issue": {"title": "A crash", "body": "It crashes. " * 60}}
     figures = {}
-    for size, event, count in [("1 kB", small, 8000), ("20 kB", github.issue_event(), 4000)]:
+    for size, event in [("1 kB", small), ("20 kB", github.issue_event())]:
+        port, requests = free_port(), deliveries(event, count)
+        bare = [sys.executable, "-m", "uvicorn", "interfaces.bare_route:app", "--port", port]
+        with fresh_project(), serving([*bare, "--log-level", "error"], port):
+            theirs = await warm_rate(port, requests)
         with fresh_project(WEBHOOK) as project:
-            port, requests = free_port(), deliveries(event, count)
-            bare = [sys.executable, "-m", "uvicorn", "interfaces.bare_route:app", "--port", port]
-            with serving([*bare, "--log-level", "error"], port):
-                theirs = await requests_per_second(port, requests)
-            api = project.serve()
-            ours = await requests_per_second(api.base_url.port, requests)
+            ours = await warm_rate(project.serve().base_url.port, requests)
             assert project.redis.client.zcard("wakeloop:runs") == count
         figures |= {f"{size}: a second": ours, f"{size}: share of a bare route": ours / theirs}
     return figures

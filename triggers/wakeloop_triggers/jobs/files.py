@@ -2,12 +2,12 @@
 
 import hashlib
 import io
-import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 import jinja2
+import msgspec
 from jinja2 import meta
 
 from wakeloop.errors import ConfigError, InvalidInput
@@ -16,6 +16,8 @@ from wakeloop.text import parse_json
 from wakeloop_triggers.jobs.csv_rows import check_job_columns, column_name, job_of, read_rows
 from wakeloop_triggers.jobs.json_lines import Lines, read_lines, starts_document
 from wakeloop_triggers.jobs.results import Format
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class JobFile:
                 check_job_columns(row)
                 unchecked = False
             count += 1
-            digest.update(json.dumps([number, row], default=str).encode())
+            digest.update(_encode([number, row]))
         if not count:
             raise InvalidInput("The file has no jobs.")
         return count, digest.hexdigest()

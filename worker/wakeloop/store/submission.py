@@ -59,7 +59,8 @@ class Entry(msgspec.Struct):
             prompt.on_busy,
             msgspec.json.encode(RunError("trigger", prompt.failure)) if prompt.failure else "",
             f'"type":"run.accepted",{audited},{_audit_details(prompt)}',
-            f"{_shared_indexes(agent, tenant, prompt.batch)} {records.index('session', session)}",
+            _shared_indexes(agent, tenant, prompt.batch),
+            records.index("session", session),
             *("prompt", encoded, "about", msgspec.json.encode(about), "subject", audited),
             *("agent", agent, "queue", queue, "priority", _RANKS[prompt.priority]),
         ]

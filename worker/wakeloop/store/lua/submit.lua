@@ -5,6 +5,15 @@
 -- or 'conflict' with a run; 'looping' with the reason; 'busy' or 'full'; and for a batch's line
 -- 'known' with its member, 'changed', 'closed' or 'refused'.
 local full = ARGV[2] ~= '' and is_full(ARGV[2])
+local unindexed, open_batch = {}, nil
+
+-- A batch's jobs share most indexes, so those are written once, at the end.
+local function index_later(indexes, seq, run)
+  local runs = unindexed[indexes] or {}
+  runs[#runs + 1] = seq
+  runs[#runs + 1] = run
+  unindexed[indexes] = runs
+end
 
 -- Why a prompt gets no run of its own.
 local function objection(sid, dedupe, digest, on_busy)
@@ -39,7 +48,9 @@ end
 local function take_line(place, run, objected)
   local batch, line, mark, replaces, refusal = string.match(place, '^(%S+) (%d+) (%x+) (%x*) (.*)')
   local key, lines = batch_key(batch), lines_key(batch)
-  local is_open = replaces == '' and (call('HEXISTS', key, 'open') == 1 or reopen_batch(batch))
+  if open_batch ~= batch and replaces == '' then
+    open_batch = (call('HEXISTS', key, 'open') == 1 or reopen_batch(batch)) and batch
+  end
   local member = call('ZRANGEBYSCORE', lines, line, line)[1]
   if replaces ~= '' then
     if not member then return objected end
@@ -49,7 +60,7 @@ local function take_line(place, run, objected)
     return objected or replace_line(batch, line, member, replaces, run)
   end
   if member then return string.sub(member, 1, #mark) == mark and 'known ' .. member or 'changed' end
-  if not is_open then return 'closed' end
+  if open_batch ~= batch then return 'closed' end
   if objected == 'full' then return objected end
   objected = refusal ~= '' and 'refused ' .. refusal or objected
   local count = not objected and 'pending' or string.match(objected, '^duplicate') or 'refused'
@@ -58,10 +69,14 @@ local function take_line(place, run, objected)
   return objected
 end
 
-local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, accepted, indexes, ...)
+local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, accepted,
+    indexes, own_index, ...)
   local key = run_key(run)
   if place == '' and call('EXISTS', key) == 1 then return 'accepted ' .. run end
-  local given, fields = {...}, {sid = sid}
+  -- Naming the usual fields gives the table its size at once.
+  local given = {...}
+  local fields = {sid = sid, seq = 0, prompt = 0, about = 0, subject = 0, agent = 0, queue = 0,
+    priority = 0, origin = false}
   for n = 1, #given, 2 do fields[given[n]] = given[n + 1] end
   local verdict = objection(sid, dedupe, digest, on_busy)
     or fields.loop_limit and cut_loop(run, fields)
@@ -71,7 +86,8 @@ local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, 
   local seq, is_later = next_number(), tonumber(due) > now
   call('HSET', key, 'sid', sid, 'seq', seq, 'created', now_text, 'status', 'queued', ...)
   if dedupe ~= '' then call('SET', prefix .. 'key:' .. dedupe, run .. ' ' .. digest, 'PX', keep) end
-  for index in string.gmatch(indexes, '%S+') do call('ZADD', prefix .. index, seq, run) end
+  index_later(indexes, seq, run)
+  call('ZADD', prefix .. own_index, seq, run)
   call('ZADD', prefix .. 'runs:status:queued', seq, run)
   audit(accepted)
   fields.seq = seq
@@ -82,12 +98,12 @@ local function submit(run, sid, place, dedupe, digest, keep, due, on_busy, err, 
   elseif is_later then
     set_status(run, 'queued', 'not due')
     call('ZADD', prefix .. 'due', due, run)
-  else
-    if on_busy == 'replace' then
-      local earlier = call('LRANGE', session_key(sid) .. ':queue', 0, -1)
-      for n = #earlier, 1, -1 do cancel(earlier[n], 'replaced by ' .. run) end
-    end
+  elseif on_busy == 'replace' then
+    local earlier = call('LRANGE', session_key(sid) .. ':queue', 0, -1)
+    for n = #earlier, 1, -1 do cancel(earlier[n], 'replaced by ' .. run) end
     join_session(run)
+  else
+    take_place(run, sid, fields.priority, fields.queue, fields.owner, fields.gate)
   end
   return 'accepted ' .. run
 end
@@ -97,5 +113,8 @@ while ARGV[at] do
   local last = at + ARGV[at]
   verdicts[#verdicts + 1] = submit(unpack(ARGV, at + 1, last))
   at = last + 1
+end
+for indexes, runs in pairs(unindexed) do
+  for index in string.gmatch(indexes, '%S+') do call('ZADD', prefix .. index, unpack(runs)) end
 end
 return verdicts

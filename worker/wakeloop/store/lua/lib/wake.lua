@@ -97,10 +97,7 @@ local function signal(run)
   if status == 'waiting' then resume(run, URGENT) end
 end
 
-local function join_session(run)
-  local sid, priority, status, queue, owner, gate =
-    unpack(call('HMGET', run_key(run), 'sid', 'priority', 'status', 'queue', 'owner', 'gate'))
-  if has_ended(status) then return end -- It replaced its own parent, and was cancelled with it.
+local function take_place(run, sid, priority, queue, owner, gate)
   local session = session_key(sid)
   local is_first = call('RPUSH', session .. ':queue', run) == 1
   if is_first and not owner and not gate then
@@ -111,4 +108,10 @@ local function join_session(run)
   elseif call('HEXISTS', run_key(head_of(sid)), 'owner') == 1 then
     call('SADD', prefix .. 'blocked', sid)
   end
+end
+
+local function join_session(run)
+  local found = call('HMGET', run_key(run), 'status', 'sid', 'priority', 'queue', 'owner', 'gate')
+  -- It may have replaced its own parent, and been cancelled with it.
+  if not has_ended(found[1]) then take_place(run, unpack(found, 2)) end
 end
