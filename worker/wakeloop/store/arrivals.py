@@ -89,7 +89,7 @@ class Arrivals:
             key = f"{self._link.prefix}run:{run.decode()}"
             if not (prompt := await self._link.call("HGET", key, "prompt")):
                 raise Conflict(f"The content of arrival {id} was deleted with its run.")
-            held = msgspec.json.decode(prompt)
+            held = records.unpacked(prompt)
             fields |= {"payload": held.get("payload"), "attachments": held.get("attachments", [])}
         attachments = [Attachment.model_construct(**each) for each in fields.pop("attachments")]
         return Arrival(**fields | {"attachments": attachments, "replayed": True})

@@ -182,4 +182,4 @@ async def page_of_ids(
 
 
 def decode_prompt(encoded: bytes) -> Prompt:
-    return Prompt.model_validate(msgspec.json.decode(encoded), context=STORED)
+    return Prompt.model_validate(records.unpacked(encoded), context=STORED)

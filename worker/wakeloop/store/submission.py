@@ -39,7 +39,11 @@ class Entry(msgspec.Struct):
     @classmethod
     def of(cls, prompt: Prompt, agent: str, queue: str, owner: str | None = None) -> "Entry":
         run = secrets.token_hex(12)
-        session, tenant, encoded = prompt.session or run, prompt.tenant, prompt.encode()
+        session, tenant, encoded = (
+            prompt.session or run,
+            prompt.tenant,
+            records.packed(prompt.encode()),
+        )
         subject = {"agent": agent, "session": session, "tenant": tenant}
         about = subject | {"origin": prompt.origin, "metadata": prompt.metadata}
         if prompt.parent:
