@@ -1,5 +1,6 @@
 """Celery's queues and Redis itself misbehave, and no accepted prompt is lost."""
 
+import pytest
 from celery import Celery
 
 from support.processes import eventually
@@ -75,21 +76,36 @@ def test_work_goes_on_through_three_restarts_of_redis(project, model, redis_serv
     assert "worker.died" not in api.process.log.read_text()
 
 
-def test_a_nearly_full_redis_refuses_new_prompts_and_finishes_the_accepted(project, redis_server):
+@pytest.mark.parametrize(("padding", "megabytes"), [(0, 8), (50_000, 30)])
+def test_a_nearly_full_redis_refuses_new_prompts_and_finishes_the_accepted(
+    project, redis_server, padding, megabytes
+):
     api = project.serve()
     used = redis_server.client.info("memory")["used_memory"]
-    redis_server.client.config_set("maxmemory", used + 12 * 2**20)
-    payload = {"prompt": "Hello.", "metadata": {"padding": "x" * 50_000}}
+    redis_server.client.config_set("maxmemory", used + megabytes * 2**20)
+    payload = {"prompt": "Hello.", "metadata": {"padding": "x" * padding}}
 
     accepted = []
     while (response := api.post("/v1/runs", json=payload)).status_code == 202:
         accepted.append(response.json()["id"])
-        assert len(accepted) < 500
+        assert len(accepted) < 5000
     project.worker()
 
     assert response.status_code == 503
     assert "90%" in response.json()["error"]["message"]
     assert {api.result(run)["status"] for run in accepted} == {"succeeded"}
+
+
+def test_runs_wait_while_redis_is_quite_full_and_go_on_when_it_has_room(project, redis_server):
+    api, store = project.up(), redis_server.client
+    api.result(api.submit("Warm up."))
+    runs = [api.submit("Hello.", session="s", delay=1) for _ in range(20)]
+
+    store.config_set("maxmemory", 1)
+    eventually(lambda: "errorstat_OOM" in store.info("errorstats"))
+    store.config_set("maxmemory", 0)
+
+    assert {api.result(run)["status"] for run in runs} == {"succeeded"}
 
 
 def test_a_worker_leaves_an_unknown_agents_run_queued_and_says_why(project):

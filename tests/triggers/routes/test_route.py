@@ -1,6 +1,8 @@
 """What every trigger does with an arrival."""
 
 import asyncio
+import base64
+import random
 from datetime import timedelta
 
 import pytest
@@ -184,6 +186,7 @@ async def test_filtered_arrivals_are_bounded_and_push_no_others_out(app, route):
 
 async def test_nothing_is_acknowledged_when_redis_is_nearly_full(app, route):
     await app.store.link.call("CONFIG", "SET", "maxmemory", "10mb")
+    noise = base64.b64encode(random.Random(0).randbytes(7 * 2**20)).decode()
     for keys in ({}, {"debounce": "1h"}, {"when": "false"}):
         with pytest.raises(StoreUnavailable, match="90%"):
-            await route(prompt="Go.", **keys).receive(Arrival(payload="x" * 9 * 2**20))
+            await route(prompt="Go.", **keys).receive(Arrival(payload=noise))

@@ -12,6 +12,7 @@ from wakeloop.intake.prompt import Attachment
 from wakeloop.redaction import redact
 from wakeloop.store import records
 from wakeloop.store.link import Link
+from wakeloop.store.submission import FULL
 from wakeloop.text import clean, clip
 
 # Each shelf is bounded by itself, so that no kind of arrival can push another kind out.
@@ -126,7 +127,7 @@ class Arrivals:
 async def check_room(link: Link, size: int) -> None:
     """Events leave the last tenth of Redis to accepted runs, as prompts do."""
     if not await link.run("has_room", size):
-        raise StoreUnavailable("Redis is over 90% of its maxmemory, and takes no new events.")
+        raise StoreUnavailable(FULL)
 
 
 def _short(text: str | None) -> str | None:

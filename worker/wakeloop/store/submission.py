@@ -18,6 +18,7 @@ from wakeloop.text import clip
 _RANKS = {"high": "1", "normal": "2", "low": "3"}  # Rank 0 is for rescued and resumed runs.
 _AUDITED_CHARACTERS = 20_000
 _CHECK_SECONDS, _CHECK_BYTES, _BYTES_BESIDE_A_PROMPT = 0.1, 64_000, 3000
+FULL = "Redis takes no new work: with what its queue will need, it is over 90% of its maxmemory."
 OBJECTIONS = {
     "busy": "Its session has an unfinished run, and on_busy is 'reject'.",
     "conflict": "Its idempotency key was used for another request.",
@@ -126,7 +127,7 @@ class Submission:
         verdicts = [verdict.decode() for verdict in await self._link.run("submit", *arguments)]
         if "full" in verdicts:
             self._check_after = 0
-            raise StoreUnavailable("Redis is over 90% of its maxmemory, and takes no new prompts.")
+            raise StoreUnavailable(FULL)
         return verdicts
 
     def _memory_check(self, size: int) -> Argument:

@@ -19,11 +19,13 @@ local function is_alive(process)
   return tonumber(call('ZSCORE', prefix .. 'processes', process) or 0) > now
 end
 
--- Whether that many more bytes take Redis past 90% of its maxmemory. The rest is for accepted runs.
+-- Whether that many more bytes take Redis past 90% of its maxmemory. The rest is for runs at work.
+-- A queued run counts with the 4 kB that two steps will add, or a backlog could never finish.
 local function is_full(bytes)
   local memory = call('INFO', 'memory')
   local most = tonumber(string.match(memory, '\nmaxmemory:(%d+)'))
-  return most > 0 and string.match(memory, '\nused_memory:(%d+)') + bytes > 0.9 * most
+  local promised = 4000 * call('ZCARD', prefix .. 'runs:status:queued')
+  return most > 0 and string.match(memory, '\nused_memory:(%d+)') + promised + bytes > 0.9 * most
 end
 
 -- `entries` are lines, each the inside of a JSON object.
