@@ -3,11 +3,11 @@ import statistics
 
 import uvloop
 
-from interfaces import intake, reading, scaling, starting, working
+from interfaces import flows, intake, reading, scaling, starting, working
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (intake, reading, scaling, starting, working)
+    for module in (flows, intake, reading, scaling, starting, working)
     for function in module.BENCHMARKS
 }
 
