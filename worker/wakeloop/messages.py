@@ -70,7 +70,7 @@ class Message(msgspec.Struct, dict=True):
 
     @cached_property
     def wire(self) -> dict[str, Any]:
-        """Where a provider keeps its encoding of this message, under its own name."""
+        """Where a provider keeps what it has encoded, under its own name."""
         return {}
 
 

@@ -34,7 +34,14 @@ def encode_prefix(prefix: Prefix, mark: Json) -> bytes:
 
 
 def encode_messages(messages: Sequence[Message]) -> bytes:
-    return b",".join(filter(None, [m.wire.get(DIALECT) or _encode_message(m) for m in messages]))
+    """The first message keeps the last request that began with it, which the next one extends."""
+    first, *rest = messages
+    known, encoded = first.wire.get(DIALECT, (None, b""))
+    if known is None or rest[: len(known)] != known:
+        known, encoded = [], _encode_message(first)
+    whole = b",".join(filter(None, [encoded, *map(_encode_message, rest[len(known) :])]))
+    first.wire[DIALECT] = rest, whole
+    return whole
 
 
 def _encode_message(message: Message) -> bytes:
@@ -42,9 +49,7 @@ def _encode_message(message: Message) -> bytes:
     content = [_block(block) for block in message.blocks if _is_readable(block)]
     while content and content[-1].get("type") in _THINKING and not message.calls:
         content.pop()  # The API refuses a turn that breaks off after thinking.
-    encoded = msgspec.json.encode({"role": message.role, "content": content}) if content else b""
-    message.wire[DIALECT] = encoded
-    return encoded
+    return msgspec.json.encode({"role": message.role, "content": content}) if content else b""
 
 
 def _is_readable(block: Block) -> bool:

@@ -9,11 +9,11 @@ from wakeloop.models.connections import unreachable
 from wakeloop.models.faults import failure, refusal
 from wakeloop.models.gemini_wire import ContentReader, encode_contents
 from wakeloop.models.hosted import HostedModel
-from wakeloop.models.streams import Reader, malformed
+from wakeloop.models.streams import Json, Reader, malformed
 
 if TYPE_CHECKING:
     from google.genai import Client
-    from google.genai.types import GenerateContentConfig
+    from google.genai.types import GenerateContentConfig, GenerateContentResponse
 
 
 class GeminiModel(HostedModel["Client"]):
@@ -50,23 +50,23 @@ class GeminiModel(HostedModel["Client"]):
         return ContentReader(on_text)
 
     async def stream(self, request: Request, reader: Reader) -> None:
-        from google.genai.types import Content
+        from google.genai.types import HttpOptions
         from pydantic import ValidationError
 
         try:
             config = self._config(request)
-            contents = [Content.model_validate(turn) for turn in encode_contents(request.messages)]
         except ValidationError as error:
             problem = error.errors()[0]
             place = ".".join(map(str, problem["loc"]))
             raise failure("invalid", f"Gemini's SDK refuses {place}: {problem['msg']}.") from None
+        # The SDK would convert the whole history anew, which takes ten times longer than this.
+        http = config.http_options = config.http_options or HttpOptions()
+        history = {"contents": list(encode_contents(request.messages))}
+        http.extra_body = (http.extra_body or {}) | history
         chunks = await self.client.aio.models.generate_content_stream(
-            model=self.name, contents=list(contents), config=config
+            model=self.name, contents="Replaced by extra_body.", config=config
         )
-        wanted = {"candidates", "usage_metadata", "prompt_feedback"}
-        await reader.follow(
-            chunks, lambda chunk: [chunk.model_dump(mode="json", include=wanted, exclude_none=True)]
-        )
+        await reader.follow(chunks, _events)
 
     def _config(self, request: Request) -> "GenerateContentConfig":
         from google.genai import types
@@ -105,3 +105,8 @@ class GeminiModel(HostedModel["Client"]):
             return unreachable(error)
         unreadable = errors.UnknownApiResponseError, json.JSONDecodeError, UnicodeDecodeError
         return malformed(error) if isinstance(error, (*unreadable, ValidationError)) else None
+
+
+def _events(chunk: "GenerateContentResponse") -> list[Json]:
+    wanted = {"candidates", "usage_metadata", "prompt_feedback"}
+    return [chunk.model_dump(mode="json", include=wanted, exclude_none=True, by_alias=True)]

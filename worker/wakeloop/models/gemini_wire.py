@@ -1,4 +1,4 @@
-"""Gemini's dialect, both ways, in the field names of its SDK."""
+"""Gemini's dialect, both ways."""
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from wakeloop.models.streams import Json, Reader, join
 from wakeloop.models.turns import result_text, turns
 
 DIALECT = "gemini"
-_SIGNATURE = "thought_signature"
+_SIGNATURE = "thoughtSignature"
 _LONGEST_NAME = 64
 
 # What Google documents for a call that Gemini did not write.
@@ -43,7 +43,7 @@ def encode_contents(messages: Sequence[Message]) -> Iterator[Json]:
 def _response(result: ToolResult) -> Json:
     response = {"error" if result.is_error else "output": result_text(result)}
     name = acceptable(result.name, _LONGEST_NAME)
-    return {"function_response": {"id": result.call_id, "name": name, "response": response}}
+    return {"functionResponse": {"id": result.call_id, "name": name, "response": response}}
 
 
 def _parts(blocks: list[Block]) -> list[Json]:
@@ -56,7 +56,7 @@ def _parts(blocks: list[Block]) -> list[Json]:
         elif not isinstance(block, ToolResult):
             parts.append(_part(block) | signature)
             signature = {}
-    if first_call := next((part for part in parts if "function_call" in part), None):
+    if first_call := next((part for part in parts if "functionCall" in part), None):
         first_call.setdefault(_SIGNATURE, _UNSIGNED)
     return parts
 
@@ -66,10 +66,10 @@ def _part(block: Text | Media | ToolCall | Opaque) -> Json:
         case Text():
             return {"text": block.text}
         case Media():
-            return {"inline_data": {"mime_type": block.media_type, "data": block.data}}
+            return {"inlineData": {"mimeType": block.media_type, "data": block.data}}
         case ToolCall():
             name = acceptable(block.name, _LONGEST_NAME)
-            return {"function_call": {"id": block.id, "name": name, "args": block.arguments}}
+            return {"functionCall": {"id": block.id, "name": name, "args": block.arguments}}
         case Opaque():
             return block.data
 
@@ -82,16 +82,16 @@ class ContentReader(Reader):
         self._stop = ""
 
     def take(self, event: Json) -> str:
-        if usage := event.get("usage_metadata"):
+        if usage := event.get("usageMetadata"):
             self.usage = Usage(
-                usage.get("prompt_token_count", 0) + usage.get("tool_use_prompt_token_count", 0),
-                usage.get("candidates_token_count", 0) + usage.get("thoughts_token_count", 0),
-                usage.get("cached_content_token_count", 0),
+                usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0),
+                usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0),
+                usage.get("cachedContentTokenCount", 0),
             )
         candidate = (event.get("candidates") or [{}])[0]
-        if finish := candidate.get("finish_reason"):
+        if finish := candidate.get("finishReason"):
             self._stop = _STOPS.get(finish, finish)
-        elif event.get("prompt_feedback", {}).get("block_reason"):
+        elif event.get("promptFeedback", {}).get("blockReason"):
             self._stop = "refusal"
         self.complete = bool(self._stop)
         return "".join(map(self._take_part, candidate.get("content", {}).get("parts", ())))
@@ -99,7 +99,7 @@ class ContentReader(Reader):
     def _take_part(self, part: Json) -> str:
         text: str = "" if part.get("thought") else part.get("text", "")
         signature = [Opaque(DIALECT, {_SIGNATURE: part[_SIGNATURE]})] if _SIGNATURE in part else []
-        if call := part.get("function_call"):
+        if call := part.get("functionCall"):
             call_id = call.get("id") or new_id()
             self._add(*signature, ToolCall(call_id, call.get("name", ""), call.get("args", {})))
         elif signature and text.strip():
