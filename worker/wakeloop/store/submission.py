@@ -103,7 +103,8 @@ class Submission:
         self, prompt: Prompt, agent: str, queue: str, owner: str | None = None
     ) -> Receipt:
         """`owner` is the process that will carry out a local run."""
-        [answer] = await self.store([Entry.of(prompt, agent, queue, owner)])
+        entry = Entry.of(prompt, agent, queue, owner)
+        [answer] = await self.store([entry], for_a_run=bool(prompt.parent or prompt.wake))
         verdict, _, subject = answer.partition(" ")
         if verdict == "busy":
             raise Conflict(
@@ -118,9 +119,12 @@ class Submission:
             raise Conflict(subject)
         return Receipt(subject, verdict == "duplicate")
 
-    async def store(self, entries: Sequence[Entry]) -> list[str]:
-        """The verdicts of submit.lua. Redis does nothing else meanwhile, so give it few."""
-        arguments = [self._memory_check(sum(entry.size for entry in entries))]
+    async def store(self, entries: Sequence[Entry], *, for_a_run: bool = False) -> list[str]:
+        """The verdicts of submit.lua. Redis does nothing else meanwhile, so give it few.
+
+        A run may use the last tenth of Redis: it would wait for room while holding its worker.
+        """
+        arguments = ["" if for_a_run else self._memory_check(sum(each.size for each in entries))]
         for entry in entries:
             arguments.append(len(entry.arguments))
             arguments += entry.arguments
