@@ -6,8 +6,10 @@ import pytest
 
 from wakeloop.intake import recipe
 from wakeloop.intake.prompt import Prompt
-from wakeloop.store import records
+from wakeloop.store import arrivals, records
+from wakeloop.store.bursts import Bursts
 from wakeloop.store.leases import Lease
+from wakeloop_triggers.routes.flushing import flush
 from wakeloop_triggers.routes.route import Arrival, replay
 
 
@@ -87,3 +89,52 @@ async def test_results_may_feed_another_trigger_in_any_number(route):
         [run] = (await first.receive(Arrival())).runs
         outcomes = [await echo(each, run) for each in (first, second, second, second)]
         assert {outcome.kind for outcome in outcomes} == {"run"}
+
+
+async def test_a_chain_is_followed_through_a_child(app, route):
+    orders = route(loop_limit=1)
+    [run] = (await orders.receive(Arrival())).runs
+    child = await app.accept(Prompt(prompt="Send it.", parent=run, origin="agent:default"))
+    assert (await echo(orders, child.run)).kind == "refused"
+
+
+@pytest.fixture
+def flush_all(app, redis_server):
+    async def at_once():
+        for burst in redis_server.client.zrange("wakeloop:bursts", 0, -1):
+            redis_server.client.zadd("wakeloop:bursts", {burst: 0})
+        await flush(app)
+        assert not await Bursts(app.store.link).any()
+
+    return at_once
+
+
+async def test_an_echo_does_not_get_the_real_events_of_its_burst_refused(route, runs_of, flush_all):
+    orders = route(debounce="1h", loop_limit=1)
+    await orders.receive(Arrival())
+    await flush_all()
+    [run] = await runs_of(1)
+    await orders.receive(Arrival(payload="real"))
+    await echo(orders, run.id)
+    await flush_all()
+    assert len(await runs_of(1)) == 2
+
+
+async def test_a_refused_burst_is_kept_and_its_replay_repeats_no_other_item(
+    app, route, runs_of, flush_all, monkeypatch
+):
+    monkeypatch.setitem(arrivals._SHELVES, "taken", 2)
+    orders = route(debounce="1h", for_each="payload", session="{{ item }}", loop_limit=2)
+    for _ in range(2):
+        await orders.receive(Arrival(payload=["loops"]))
+        await flush_all()
+        await app.run((await runs_of(1))[-1].id).cancel()
+    mixed = await orders.receive(Arrival(payload=["fine", "loops"]))
+    await flush_all()
+    for _ in range(2):
+        taken = await orders.receive(Arrival(payload=["a", "b"]))
+
+    assert (await arrivals.Arrivals(app.store.link).get(mixed.arrival)).outcome == "refused"
+    for outcome, sessions in (mixed, ["loops"]), (taken, ["a", "b"]):
+        runs = (await replay(app, outcome.arrival, "test")).runs
+        assert [(await app.run(run).get()).session for run in runs] == sessions

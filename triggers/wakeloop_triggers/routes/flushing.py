@@ -51,6 +51,8 @@ def _merged(burst: Burst) -> Prompt:
             "payload": [each.payload for each in prompts],
             "attachments": [file for each in prompts for file in each.attachments],
             "deliver": list(dict.fromkeys(entry for each in prompts for entry in each.deliver)),
+            # With a real event in it, the burst is no lap of a chain.
+            "cause": prompts[-1].cause if all(each.cause for each in prompts) else None,
             "idempotency_key": f"burst:{burst.id}",
             "key_seconds": IDEMPOTENCY_SECONDS,
         }

@@ -107,7 +107,7 @@ class Route:
             drafts = [Draft(each.prompt.model_copy(update=keyless), each.place) for each in drafts]
         parts = await _all([self._take(draft, arrival_id, bool(replay_of)) for draft in drafts])
         outcome, pairs = _summed(parts, arrival_id), list(zip(drafts, parts, strict=True))
-        if self._splits and outcome.kind in _UNSETTLED:
+        if self._splits and outcome.kind in (*_UNSETTLED, "debounced"):  # A burst may be refused.
             settled = [draft.place for draft, part in pairs if part.kind not in _UNSETTLED]
             arrival = replace(arrival, settled=arrival.settled + settled)
         has_payload = outcome.kind in ("run", "failed") and not self._splits

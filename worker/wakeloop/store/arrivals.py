@@ -25,6 +25,7 @@ _SHELF_OF = {
     "unverified": "unverified",
 }
 _SHELF_BYTES = 32 * 2**20
+KEPT_BOUNDS = _SHELVES["kept"], _SHELF_BYTES
 _FIELDS = "about", "at", "outcome", "reason", "runs", "size"
 
 
@@ -81,11 +82,17 @@ class Arrivals:
         return record
 
     async def content(self, id: str) -> Arrival:
-        await self.get(id)
-        body, run = await self._link.call("HMGET", self._key(id), "body", "in_run")
+        outcome = (await self.get(id)).outcome
+        body, run, unsettled = await self._link.call(
+            "HMGET", self._key(id), "body", "in_run", "unsettled"
+        )
         if not body:
             raise Conflict(f"The content of arrival {id} was not kept.")
         fields = msgspec.json.decode(body)
+        if outcome == "debounced":  # Nothing went wrong, so a replay is of all its items.
+            fields["settled"] = []
+        elif unsettled:  # Their bursts were refused after it was recorded.
+            fields["settled"] = sorted({*fields["settled"]} - {*map(int, unsettled.split())})
         if run:
             key = f"{self._link.prefix}run:{run.decode()}"
             if not (prompt := await self._link.call("HGET", key, "prompt")):

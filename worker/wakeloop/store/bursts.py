@@ -8,7 +8,7 @@ from wakeloop.intake.arrival import Outcome
 from wakeloop.intake.prompt import Prompt
 from wakeloop.store import records
 from wakeloop.store.admission import Bounds, key_of
-from wakeloop.store.arrivals import check_room
+from wakeloop.store.arrivals import KEPT_BOUNDS, check_room
 from wakeloop.store.link import Link
 from wakeloop.text import clip
 
@@ -24,6 +24,7 @@ class HeldEvent(msgspec.Struct):
     key: str
     bounds: Bounds
     prompt: msgspec.Raw
+    place: int = 0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Bursts:
         # An event with no key gets a brief one, for when the script is sent twice.
         key = key_of(prompt, prompt.idempotency_key) or token
         keep = prompt.key_seconds if prompt.idempotency_key else 60
-        event = msgspec.json.encode(HeldEvent(arrival, key, bounds, msgspec.Raw(prompt.encode())))
+        held = HeldEvent(arrival, key, bounds, msgspec.Raw(prompt.encode()), place)
+        event = msgspec.json.encode(held)
         await check_room(self._link, len(event))
         audience = [prompt.session] if prompt.session else [None, *prompt.deliver]
         group = records.digest(prompt.origin, prompt.agent, prompt.tenant, *audience)
@@ -77,6 +79,7 @@ class Bursts:
                 **prompt.model_dump(include={"agent", "session", "tenant", "origin"}),
                 "prompt": clip(prompt.prompt, _AUDITED_CHARACTERS),
             }
-            details += [event.arrival, event.key, records.audit_fields(entry)]
+            details += [event.arrival, event.key, records.audit_fields(entry), str(event.place)]
         reason = outcome.reason if outcome.kind in ("refused", "failed") else None
-        await self._link.run("end_burst", burst.id, run, outcome.kind, reason or "", *details)
+        ending = burst.id, run, outcome.kind, reason or "", burst.prompts[0].origin
+        await self._link.run("end_burst", *ending, *KEPT_BOUNDS, *details)

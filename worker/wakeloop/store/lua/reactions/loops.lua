@@ -58,6 +58,6 @@ local function cut_loop(run, fields)
 end
 
 on('accepted', function(run, fields)
-  local cause = fields.cause or fields.wake and head_of(fields.sid)
+  local cause = fields.cause or fields.parent or fields.wake and head_of(fields.sid)
   if cause then call('HSET', run_key(run), 'trail', cjson.encode(trail_after(cause))) end
 end)
