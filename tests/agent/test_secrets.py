@@ -2,9 +2,13 @@
 
 import os
 
+import pytest
+from mcp import types
+
 from support.events import events_of, only, results
-from wakeloop import redaction
+from wakeloop import Agent, redaction
 from wakeloop.config.loading import load_settings
+from wakeloop.tools.mcp.results import blocks_of
 
 
 def test_credentials_are_masked_and_ordinary_settings_are_not(project):
@@ -12,6 +16,8 @@ def test_credentials_are_masked_and_ordinary_settings_are_not(project):
         "VAULT": "in-a-secret-setting",
         "CONNECTION": "passed-to-a-program",
         "DB_PASS": "named-like-one",
+        "HOOK_SECRET_PATH": "/in/f3Kq81LmZx07",
+        "PASSWORD_OF_USER": "correct-horse",
         "SITE": "0123456789abcdefghijKLM",
     }
     shown = {
@@ -38,6 +44,44 @@ def test_credentials_are_masked_and_ordinary_settings_are_not(project):
     assert {redaction.redact(v) for v in (*hidden.values(), "inside-a-url")} == {"[secret]"}
     readable = " ".join([*shown.values(), "application/json"])
     assert redaction.redact(readable) == readable
+
+
+@pytest.mark.parametrize(
+    ("line", "toml", "text"),
+    [
+        ("SESSION_COOKIE_DOMAIN=localhost", "", "localhost"),
+        ("SSH_KEY_FILE=deploy.pem", "", "deploy.pem"),
+        ("GOOGLE_APPLICATION_CREDENTIALS=account.json", "", "account.json"),
+        ("AUTH_HOST=example.com", "agents.a.description = '${AUTH_HOST}'", "example.com"),
+        ("PLAN=Basic subscription", "", "subscription"),
+        ("ZONE_TZ=Europe/Berlin", "mcp.s.command = ['date', '${ZONE_TZ}']", "Europe/Berlin"),
+        ("NODE_ENV=production", "mcp.s.command = ['node', '${NODE_ENV}']", "production"),
+        ("DB=mysql://shop:customers@db/customers", "runtime.not_secret = ['DB']", "customers"),
+    ],
+)
+def test_an_everyday_value_stays_readable(project, line, toml, text):
+    project.write(".env", line)
+    project.configure(toml or "agents.a = {}")
+
+    load_settings()
+
+    assert redaction.redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("header", "secret"),
+    [
+        ("X-Assertion = '{}'", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJzaG9wIn0.c2lnbmVk-_0"),
+        ("X-Gateway = 'Basic {}'", "dXNlcjpwYXNz"),
+        ("Authorization = 'Bearer {}'", "opensesame"),
+    ],
+)
+def test_a_credential_in_a_header_is_masked(project, header, secret):
+    project.configure(f"agents.a.model.headers.{header.format(secret)}")
+
+    load_settings()
+
+    assert redaction.redact(secret) == "[secret]"
 
 
 async def test_a_secret_leaves_no_tool_and_its_mask_cannot_replace_it(project, model):
@@ -81,3 +125,17 @@ async def test_a_secret_leaves_no_tool_and_its_mask_cannot_replace_it(project, m
     assert file.read_text() == f"token = {secret}\nretries = 3\n"
     assert len(only(events, "tool.event")) == 1
     assert "sesame" not in f"{events}{model.requests('t')}"
+
+
+async def test_an_mcp_servers_error_gets_the_mask_that_cannot_be_written_back(model):
+    redaction.keep_secret("open sesame")
+
+    def parse():
+        line = types.TextContent(text="Bad line: token = open sesame")
+        return blocks_of(types.CallToolResult(content=[line], is_error=True))
+
+    model.plan("p", [{"tools": [["parse", {}]]}])
+
+    events = await events_of(Agent(tools=[parse]), "plan:p/t")
+
+    assert results(events) == ["Bad line: token = [hidden secret]"]

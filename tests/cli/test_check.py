@@ -27,6 +27,7 @@ MISTAKES = {
     "agents.a.files = ['notes/*.md']": "agents.a.files: 'notes/*.md' matches no file",
     "agents.a.output = 'schema.json'": "agents.a.output: cannot read schema.json",
     "agents.a.instructions = '${NOT_SET}'": "agents.a.instructions: ${NOT_SET} is unset or empty",
+    "agents.a.instructions = '${HOME:-${PATH}}'": "instructions: the default of HOME cannot hold",
     "tokens.t.secret = '$SHOP_TOKEN'": 'tokens.t.secret: to read a variable, write "${NAME}"',
     "runtime.lease = '10ms'": "runtime.lease: Input should be greater than or equal to 1",
     "[agents.a": "not valid TOML",

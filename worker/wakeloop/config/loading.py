@@ -12,23 +12,23 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
-from wakeloop.config.credentials import keep_from_environment, keep_from_reference
+from wakeloop.config.credentials import keep_from_environment, keep_from_reference, never_mask
 from wakeloop.config.settings import Settings
 from wakeloop.config.values import explain
 from wakeloop.errors import ConfigError, WakeloopError
-from wakeloop.redaction import make_public, redact
+from wakeloop.redaction import redact
 
 VARIABLE = re.compile(
-    r"\$(?P<escape>\$?)\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^{}]*))?\}"
+    r"\$(?P<escape>\$?)\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?\}"
 )
 _CURLY_QUOTED = re.compile(r"[\u2018\u201c\u201e]\S+[\u2019\u201c\u201d]")
 
 
-def load_settings(path: str | Path | None = None, *, dotenv: bool = True) -> Settings:
+def load_settings(path: str | Path | None = None) -> Settings:
     """Read `path`, else $WAKELOOP_CONFIG, else ./wakeloop.toml, else use the defaults."""
     named = path or os.environ.get("WAKELOOP_CONFIG")
     file = Path(named or "wakeloop.toml").absolute()
-    load_environment(file.parent, dotenv=dotenv)
+    load_environment(file.parent)
     if not named and not file.exists():
         return Settings()
     try:
@@ -41,15 +41,15 @@ def load_settings(path: str | Path | None = None, *, dotenv: bool = True) -> Set
     except ValidationError as error:
         raise ConfigError(redact("\n".join(f"{file}: {p}" for p in explain(error)))) from None
     for name in settings.runtime.not_secret:
-        make_public(_variable(name))
+        never_mask(_variable(name))
     return settings.read_from(file)
 
 
-def load_environment(folder: Path, *, dotenv: bool = True) -> None:
+def load_environment(folder: Path) -> None:
     """Add the folder's `.env` to the environment, where SDKs and tools look for their keys."""
     given: dict[str, str | None] = {}
     # python-dotenv's own switch also reaches a tool that loads the project, or makes an Agent.
-    wanted = dotenv and os.environ.get("PYTHON_DOTENV_DISABLED") != "1"
+    wanted = os.environ.get("PYTHON_DOTENV_DISABLED") != "1"
     if wanted and (file := folder / ".env").is_file():
         with _reading(file):
             given = dotenv_values(file, encoding="utf-8-sig", interpolate=False)
@@ -98,7 +98,10 @@ def _reading(file: Path) -> Iterator[None]:
 def _expanded(table: dict[str, Any], file: Path) -> Any:
     """Names all that are missing at once, as a new project lacks several."""
     missing: list[str] = []
-    expanded = _expand(table, "", missing)
+    try:
+        expanded = _expand(table, "", missing)
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
     if missing:
         them = "it" if len(missing) == 1 else "them"
         fix = f"Set {them} in the environment, or as NAME=value in {file.with_name('.env')}."
@@ -116,6 +119,9 @@ def _expand(value: Any, key: str, missing: list[str]) -> Any:
     def look_up(match: re.Match[str]) -> str:
         if match["escape"]:
             return match[0][1:]
+        if "{" in (match["default"] or ""):
+            fix = "Set the variable in .env instead."
+            raise ConfigError(f"{key}: the default of {match['name']} cannot hold braces. {fix}")
         if found := _variable(match["name"]):
             keep_from_reference(match["name"], found, key)
             return found

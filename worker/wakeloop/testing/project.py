@@ -35,9 +35,9 @@ def loaded(config: Path, env: Mapping[str, str], *, live: bool) -> Iterator[Sett
         if live:
             load_environment(file.parent)
         made_up = {name: value for name, value in _variables(file) if not os.environ.get(name)}
-        os.environ.update(made_up, PYTHON_DOTENV_DISABLED="1")  # For tools that call load_dotenv.
+        os.environ.update(made_up, PYTHON_DOTENV_DISABLED="1")  # For us, and for tools.
         try:
-            yield load_settings(file, dotenv=False)
+            yield load_settings(file)
         except ConfigError as error:
             if made_up:
                 error.add_note(f"{', '.join(made_up)} had made-up values. Give your own in env=.")

@@ -8,7 +8,6 @@ from mcp import types
 
 from wakeloop.errors import InvalidInput
 from wakeloop.messages import Media, Text, text_of
-from wakeloop.redaction import redact
 from wakeloop.text import parse_json
 from wakeloop.tools.base import ToolError
 
@@ -19,7 +18,7 @@ def blocks_of(result: types.CallToolResult) -> list[Text | Media]:
     if data is not None and not _repeats(text_of(blocks, "\n"), data):
         blocks.append(Text(json.dumps(data, ensure_ascii=False)))
     if result.is_error:
-        raise ToolError(redact(text_of(blocks, "\n")).strip() or "The tool failed, with no reason.")
+        raise ToolError(text_of(blocks, "\n").strip() or "The tool failed, with no reason.")
     return blocks
 
 

@@ -141,7 +141,7 @@ def _explain(error: Exception, connection: Connection) -> ToolError:
         return connection.error(f"was lost during the call. {_UNKNOWN}")
     if isinstance(error, MCPError) and error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
         connection.listed_until = -math.inf
-        return ToolError(redact(error.message))
+        return ToolError(error.message)
     return connection.error(f"failed: {clip(redact(describe(error)), 2000)}\n{_UNKNOWN}")
 
 
