@@ -1,7 +1,12 @@
 """A fallback whose window is smaller than the first model's."""
 
+import pytest
 
-async def test_a_run_too_large_for_the_fallback_waits_and_resumes_on_the_first_model(project):
+
+@pytest.mark.parametrize("tools", [[], ["read_file"]], ids=["no tools", "could be cut and paged"])
+async def test_a_run_too_large_for_the_fallback_waits_and_resumes_on_the_first_model(
+    project, tools
+):
     project.write(
         "pair.py",
         """
@@ -13,7 +18,11 @@ async def test_a_run_too_large_for_the_fallback_waits_and_resumes_on_the_first_m
         from wakeloop.models.scripted import ScriptedModel
 
         if "IN_THE_WORKER" in os.environ:  # Otherwise the first model is left alone for a minute.
-            asking.FALLBACK_SECONDS = spec.FALLBACK_SECONDS = 1
+            asking.FALLBACK_SECONDS = 1
+            choose = spec.AgentSpec.current_model
+            spec.AgentSpec.current_model = lambda agent, holds: (
+                agent.model if Path("recovered").exists() else choose(agent, holds)
+            )
 
         class Small(ScriptedModel):
             name = "small"
@@ -34,8 +43,9 @@ async def test_a_run_too_large_for_the_fallback_waits_and_resumes_on_the_first_m
         small = Small(answer)
         """,
     )
-    project.configure("""
+    project.configure(f"""
         [agents.a]
+        tools = {tools}
         model = "python:pair:first"
         fallback = "python:pair:small"
     """)
@@ -47,10 +57,14 @@ async def test_a_run_too_large_for_the_fallback_waits_and_resumes_on_the_first_m
             if event.type == "run.waiting":
                 break
         small = await (await app.submit("Hello.")).result(60)
+        late = await app.submit("word " * 10_000)  # It arrives while the fallback is in use.
+        async for later in late.events():
+            if later.type == "run.waiting":
+                break
         project.write("recovered", "")
-        resumed = await large.result(60)
+        resumed = [await run.result(60) for run in (large, late)]
 
     assert event.type == "run.waiting", event
     assert "do not fit small's window of 2,000 tokens" in event.reason
     assert small.output == "Fine."
-    assert (resumed.status, resumed.output) == ("succeeded", "10000 words.")
+    assert [run.output for run in resumed] == ["10000 words."] * 2

@@ -21,7 +21,7 @@ _MAX_OVERFLOWS = 4
 async def add_prompt(work: Work) -> None:
     content = await gate.prompt_content(work.host.prompt)
     await _recall(work)
-    size = int(work.room * _PROMPT) * tokens.BYTES_PER_TOKEN
+    size = int(await _room_for_prompt(work) * _PROMPT) * tokens.BYTES_PER_TOKEN
     # With no tools there is no way to read the rest, and a cut prompt would be answered wrongly.
     pageable = bool(work.toolbox.prefix.tools)
     blocks: list[Block] = [*gate.capped(content, size if pageable else None, work.journal)]
@@ -60,6 +60,16 @@ def rewrite(work: Work, method: events.CompactionMethod, messages: list[Message]
 def check_prefix(work: Work) -> None:
     if work.room <= 0:
         raise _overflow(work, "The instructions, files and tools alone do")
+
+
+async def _room_for_prompt(work: Work) -> int:
+    """A cut is for good, so it suits the agent's own model, though the fallback may be in use."""
+    if work.model is work.spec.model:
+        return work.room
+    own = work.room_in(await work.spec.capacity(work.spec.model))
+    if own <= 0:  # Only the fallback can answer at all.
+        return work.room
+    return min(own, work.room) if work.host.local else own  # A local run cannot wait for it.
 
 
 async def _compact(work: Work, room: int) -> bool:

@@ -51,18 +51,24 @@ class Work:
 
     @property
     def input_limit(self) -> int:
-        window = self.capacity.window
-        return int(window * 0.95) - min(self.capacity.max_tokens, window // 2)
+        return _input_limit(self.capacity)
 
     @property
     def room(self) -> int:
         """Tokens left for messages."""
-        return self.input_limit - tokens.of_prefix(self.toolbox.prefix)
+        return self.room_in(self.capacity)
+
+    def room_in(self, capacity: Capacity) -> int:
+        return _input_limit(capacity) - tokens.of_prefix(self.toolbox.prefix)
 
     def result_size(self, calls: int = 1) -> int:
         """The most bytes for each result of a step with that many calls."""
         room = self.room * tokens.BYTES_PER_TOKEN
         return max(min(_MAX_RESULT_BYTES, room // 8, room // (4 * calls)), 100)
+
+
+def _input_limit(capacity: Capacity) -> int:
+    return int(capacity.window * 0.95) - min(capacity.max_tokens, capacity.window // 2)
 
 
 @dataclass(slots=True)
