@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from support.events import events_of, only, results
 from support.model import results_in
 from wakeloop import Agent, Markdown, Progress, ToolContext, ToolError, ToolReturn, tool
+from wakeloop.errors import ConfigError
 from wakeloop.messages import Media
 from wakeloop.models.scripted import ScriptedModel, call
 
@@ -283,6 +284,18 @@ def test_a_start_hook_that_fails_is_named_without_a_traceback(project):
         assert done.returncode != 0
         assert "runtime.on_start: orm:set_up raised KeyError: 'DATABASE_URL'" in done.stderr
         assert "Traceback" not in done.stderr
+
+
+async def test_a_start_hook_that_keeps_failing_leaves_nothing_running(project):
+    project.write("orm.py", "def set_up(): raise KeyError('DATABASE_URL')")
+    project.configure('runtime.on_start = ["orm:set_up"]')
+
+    async with project.app() as app:
+        for _ in range(3):
+            with pytest.raises(ConfigError, match="set_up raised"):
+                await app.invoke("Hello.")
+
+        assert not [task for task in asyncio.all_tasks() if task.get_coro().__name__ == "every"]
 
 
 async def test_hundreds_of_tools_are_searched_and_the_prefix_stays_the_same(model):

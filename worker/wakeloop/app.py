@@ -215,6 +215,7 @@ class Wakeloop:
         async with self._starting:
             if self._executor is None:
                 executor = Executor(self.settings, self.store, self.roster, watch=False)
+                await self.roster.start()  # First, since a hook that fails is tried again.
                 self._stack.push_async_callback(self.roster.aclose)
                 await self._stack.enter_async_context(upkeep(self.settings, self.store))
                 self._executor = await self._stack.enter_async_context(executor.running())
