@@ -49,8 +49,13 @@ async def test_text_is_passed_on_at_once_and_cancelling_hangs_up(server, model):
     await server.hung_up.wait()
 
 
-async def test_a_whole_reply_is_kept_though_its_stream_stays_open(server, model, monkeypatch):
-    monkeypatch.setattr("wakeloop.models.streams._LINGER_SECONDS", 0.05)
+@pytest.mark.parametrize(("linger", "silence"), [(0.05, 3600), (3600, 0.1)])
+async def test_a_whole_reply_is_kept_though_its_stream_stays_open(
+    server, model, monkeypatch, linger, silence
+):
+    """The wait must end before the loop would take it for silence, and ask again."""
+    monkeypatch.setattr("wakeloop.models.hosted._LINGER_SECONDS", linger)
+    model.silence = silence
     whole = b"".join(map(server.dialect.frame, server.dialect.events(Answer())))
     server.script.append(Raw([whole], ending="hang"))
     reply = await ask(model)

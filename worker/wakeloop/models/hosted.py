@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Client = TypeVar("Client")
 
 _LOOKUP_SECONDS = 10
+_LINGER_SECONDS = 10
 
 
 class HostedModel(Model, Generic[Client]):
@@ -134,6 +135,7 @@ class HostedModel(Model, Generic[Client]):
 
     async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         reader = self.reader(on_text)
+        reader.linger = min(_LINGER_SECONDS, self.silence / 2)  # Silence would drop a whole reply.
         try:
             await self.stream(request, reader)
             if not reader.complete:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 Piece = TypeVar("Piece")
 
-_LINGER_SECONDS = 10
 _DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 _decode = msgspec.json.Decoder().decode
 
@@ -34,6 +33,9 @@ class Reader(ABC):
 
     complete = False
     """Whether the provider has said that the reply is over."""
+
+    linger: float = 0
+    """Seconds to wait for the stream's end after that."""
 
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self._on_text = on_text
@@ -94,7 +96,7 @@ class Reader(ABC):
                 break
         if self.complete and not (at_end and at_end()):
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LINGER_SECONDS):
+                async with asyncio.timeout(self.linger):
                     async for piece in pieces:
                         self.feed(events_of(piece))
 
