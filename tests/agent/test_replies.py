@@ -1,5 +1,6 @@
 """Whatever the model's API does, history stays valid and the run ends for a stated reason."""
 
+import asyncio
 import os
 
 import pytest
@@ -10,7 +11,7 @@ from support.processes import free_port
 from wakeloop import Agent
 from wakeloop.events import Paid
 from wakeloop.messages import Opaque, Text, ToolCall, Usage
-from wakeloop.models.base import ModelError, Reply
+from wakeloop.models.base import Model, ModelError, Reply
 from wakeloop.models.scripted import ScriptedModel
 
 
@@ -45,14 +46,23 @@ async def test_a_failed_attempt_is_retried_and_no_part_of_it_enters_history(
     assert len(model.requests("t")[-1]["body"]["messages"]) == 3
 
 
-async def test_a_stream_that_stalls_is_paid_for(model, send):
-    model.plan("p", [{"text": "Thinking it over.", "fail": ["stall"]}])
+async def test_a_stream_that_stalls_is_paid_for():
+    class Stalling(Model):
+        silence, stalled = 0.01, False
 
-    events = await events_of(Agent(model={"silence": 2}, tools=[send]), "plan:p/t")
+        async def reply(self, request, on_text):
+            if not self.stalled:
+                self.stalled, request.billed = True, Usage(3)
+                await asyncio.Event().wait()
+            return Reply([Text("Done.")], usage=Usage(4))
 
-    dropped, replied = (event for event in events if isinstance(event, Paid))
-    assert dropped.cost > 0
-    assert events[-1].run.cost == pytest.approx(dropped.cost + replied.cost)
+        def cost(self, usage):
+            return usage.total_tokens / 8
+
+    events = await events_of(Agent(model=Stalling()), "Hello.")
+
+    assert [event.cost for event in events if isinstance(event, Paid)] == [3 / 8, 4 / 8]
+    assert events[-1].run.cost == 7 / 8
 
 
 async def test_a_stream_that_is_cancelled_is_paid_for(project, model):
