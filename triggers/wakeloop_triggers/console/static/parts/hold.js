@@ -17,16 +17,17 @@ const KINDS = {
     remedy: "Check the key and its credit. After a change of key, restart the workers.",
   },
 };
-const BATCH_CAP = /^Batch '(\w+)' (.*?\.) Raise it/;
+// A delegate's run is held by a batch that it is not in, so only this command tells which.
+const CAP_COMMAND = /wakeloop cap (\w+)/;
 
 /** `{title, cause, remedy, batch}` for a waiting run's reason, or null if that is no trouble. */
 export function holdOf(reason) {
   const [, kind, cause] = reason?.match(/^(\w+): (.*)/s) ?? [];
   if (!Object.hasOwn(KINDS, kind)) return null;
-  const [, batch, reached] = (kind === "budget" && cause.match(BATCH_CAP)) || [];
+  const batch = kind === "budget" && cause.match(CAP_COMMAND)?.[1];
   if (!batch) return { ...KINDS[kind], cause };
   const remedy = "Work goes on once the cap is raised.";
-  return { ...KINDS.budget, cause: `The batch ${reached}`, remedy, batch };
+  return { ...KINDS.budget, cause, remedy, batch };
 }
 
 export function HoldNotice({ reason }) {
