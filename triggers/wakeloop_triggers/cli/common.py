@@ -53,7 +53,7 @@ def with_app(
     config: Path | None, body: "Callable[[Wakeloop], Awaitable[T]]", *, anywhere: bool = False
 ) -> T:
     """Call `body` with the store open. With `anywhere`, a folder with no project becomes one."""
-    import uvloop
+    import asyncio
 
     from wakeloop.app import Wakeloop
     from wakeloop.post.telemetry import configure_telemetry
@@ -68,7 +68,7 @@ def with_app(
         note("This command does not use $WAKELOOP_URL. It works on the local project.")
     app = Wakeloop.load(config)
     configure_telemetry()
-    return uvloop.run(main())
+    return asyncio.run(main())  # Not uvloop, which fails on Textual's eager tasks in Python 3.13.0.
 
 
 def harmless(text: str) -> str:

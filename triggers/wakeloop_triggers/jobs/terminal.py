@@ -1,5 +1,6 @@
 """What the batch commands do, alike for the project's own store and for a server."""
 
+import asyncio
 import os
 import sys
 from collections.abc import Awaitable, Callable
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
-import uvloop
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -41,7 +41,7 @@ def connected(
         async with AsyncClient(url, patience=10) as client:
             return await body(client)
 
-    return uvloop.run(remotely())
+    return asyncio.run(remotely())
 
 
 def signed(handle: object, field: str) -> dict[str, Any]:
