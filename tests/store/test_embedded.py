@@ -6,6 +6,7 @@ import stat
 import pytest
 
 from support.processes import eventually, is_alive
+from wakeloop import Wakeloop
 
 
 def test_it_is_shared_restarted_and_stopped_and_its_data_outlives_it(bare_project, model):
@@ -60,3 +61,10 @@ async def test_a_newer_format_is_refused(project, redis_server):
     with pytest.raises(Exception, match=r"format 999.*Upgrade"):
         async with project.app():
             pass
+
+
+async def test_a_folder_that_is_half_deleted_leaves_no_server_behind(bare_project):
+    async with Wakeloop.load():
+        (bare_project.folder / ".wakeloop/redis/server.lock").unlink()
+
+    eventually(lambda: not bare_project.embedded_servers())

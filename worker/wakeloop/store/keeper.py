@@ -46,7 +46,9 @@ def keep(address: str, command: list[str]) -> None:
     while idle < _IDLE_TICKS:
         if server and (server.poll() or 0) > 0:
             return  # It refused to start. Whoever waits for it reports its log.
-        if vacancy := try_lock(Path("server.lock")):
+        # While the folder is being deleted, the lock looks free although our server runs.
+        is_running = server and server.returncode is None
+        if not is_running and (vacancy := try_lock(Path("server.lock"))):
             with vacancy:
                 server = subprocess.Popen(command, pass_fds=[vacancy.fileno()])
         time.sleep(_TICK_SECONDS)
@@ -55,6 +57,8 @@ def keep(address: str, command: list[str]) -> None:
         if unused and idle < _IDLE_TICKS:
             unused.close()
     # The users' lock is still held, so a newcomer waits here until the server is quite gone.
+    if server:
+        server.terminate()
     while not try_lock(Path("server.lock")):
         ask(address, b"SHUTDOWN")
         time.sleep(_TICK_SECONDS)
