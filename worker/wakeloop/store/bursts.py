@@ -14,7 +14,6 @@ from wakeloop.text import clip
 
 MAX_EVENTS, MAX_BYTES = 100, 4 * 2**20
 _RETAKE_MILLISECONDS = 5000
-_AUDITED_CHARACTERS = 20_000
 
 
 class HeldEvent(msgspec.Struct):
@@ -24,7 +23,7 @@ class HeldEvent(msgspec.Struct):
     key: str
     bounds: Bounds
     prompt: msgspec.Raw
-    place: int = 0
+    place: int
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Bursts:
                 "run": run or None,
                 "arrival": event.arrival,
                 **prompt.model_dump(include={"agent", "session", "tenant", "origin"}),
-                "prompt": clip(prompt.prompt, _AUDITED_CHARACTERS),
+                "prompt": clip(prompt.prompt, records.AUDITED_CHARACTERS),
             }
             details += [event.arrival, event.key, records.audit_fields(entry), str(event.place)]
         reason = outcome.reason if outcome.kind in ("refused", "failed") else None

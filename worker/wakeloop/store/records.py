@@ -12,6 +12,8 @@ from wakeloop.redaction import redact
 
 FORMAT = 1
 NANODOLLARS = 10**9
+AUDITED_CHARACTERS = 20_000
+"""How much of a prompt an audit entry holds."""
 _BYTES_WORTH_PACKING = 2000
 
 

@@ -16,7 +16,6 @@ from wakeloop.store.link import Argument, Link
 from wakeloop.text import clip
 
 _RANKS = {"high": "1", "normal": "2", "low": "3"}  # Rank 0 is for rescued and resumed runs.
-_AUDITED_CHARACTERS = 20_000
 _CHECK_SECONDS, _CHECK_BYTES, _BYTES_BESIDE_A_PROMPT = 0.1, 64_000, 3000
 FULL = "Redis takes no new work: with what its queue will need, it is over 90% of its maxmemory."
 OBJECTIONS = {
@@ -162,6 +161,6 @@ def _audit_details(prompt: Prompt) -> str:
         "idempotency_key": prompt.idempotency_key,
         "parent": prompt.parent,
         "batch": prompt.batch,
-        "prompt": clip(prompt.prompt, _AUDITED_CHARACTERS),
+        "prompt": clip(prompt.prompt, records.AUDITED_CHARACTERS),
     }
     return records.audit_fields({key: value for key, value in details.items() if value})
